@@ -1,0 +1,52 @@
+package safefile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const scratchPrefix = "pghuge-scratch-"
+
+// Scratch makes a private directory that holds the given files, and returns its
+// real path and the function that deletes it. A name that ends in "/" is a
+// directory. It tries several file systems, since it must work when one is full.
+func (r Root) Scratch(files map[string][]byte) (dir string, remove func(), err error) {
+	remove = func() { _ = r.user.do(func() error { return os.RemoveAll(dir) }) }
+	var failures []error
+	for _, parent := range []string{"/dev/shm", "/tmp", "/var/tmp"} {
+		err := r.user.do(func() (err error) {
+			if dir, err = os.MkdirTemp(parent, scratchPrefix); err != nil {
+				return err
+			}
+			return fill(dir, files)
+		})
+		if err == nil {
+			return dir, remove, nil
+		}
+		remove()
+		failures = append(failures, err)
+	}
+	return "", nil, fmt.Errorf("cannot make a scratch directory: %w", errors.Join(failures...))
+}
+
+func fill(dir string, files map[string][]byte) error {
+	for name, data := range files {
+		parent, base := filepath.Split(name)
+		if err := os.MkdirAll(filepath.Join(dir, parent), 0o700); err != nil {
+			return err
+		}
+		if base == "" {
+			continue
+		}
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsScratch reports whether path is, or is inside, a directory that Scratch made.
+func IsScratch(path string) bool { return strings.Contains(path, "/"+scratchPrefix) }
