@@ -1,0 +1,52 @@
+// Package pgconf reads and edits PostgreSQL's configuration: its files, its
+// command line and the values in them. It does no I/O of its own.
+//
+// It knows the grammar but not the catalogue of settings, which depends on the
+// version and on loaded libraries. Whether a name exists and a value is in
+// range is for the server's binary to say.
+//
+// No error quotes a file or a value: either may hold a password.
+package pgconf
+
+import "slices"
+
+// Setting is one assignment, in a file or on the command line.
+type Setting struct {
+	Name  string // lower case
+	Value string // unquoted
+	File  string // "" for the command line
+	Line  int    // from 1; 0 for the command line
+}
+
+// Config is what a server would load at its next start.
+type Config struct {
+	Main     string            // path of the main file
+	Files    map[string][]byte // every file read, by path
+	Settings []Setting         // in rising precedence
+}
+
+// Lookup returns the assignment of name that wins.
+func (c Config) Lookup(name string) (Setting, bool) {
+	name = lowerASCII(name)
+	for _, s := range slices.Backward(c.Settings) {
+		if s.Name == name {
+			return s, true
+		}
+	}
+	return Setting{}, false
+}
+
+// Value returns the value of name that wins, or fallback if nothing sets it.
+func (c Config) Value(name, fallback string) string {
+	if s, ok := c.Lookup(name); ok {
+		return s.Value
+	}
+	return fallback
+}
+
+// With returns a copy of c with command-line settings on top. The copy shares
+// Files with c.
+func (c Config) With(options []Setting) Config {
+	c.Settings = slices.Concat(c.Settings, options)
+	return c
+}
