@@ -105,6 +105,9 @@ func Revert(content []byte, e Edit) ([]byte, bool) {
 	if err != nil || old.name() != written.name() {
 		return content, false
 	}
+	if old.value() == written.value() {
+		return content, true // Set had nothing to change
+	}
 	if ours.text != string(e.After) {
 		old = ours.withLiteral(old.literal)
 	}

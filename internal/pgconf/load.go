@@ -149,6 +149,8 @@ func (l *loader) parse(path, content string) error {
 func (l *loader) follow(directive Setting) error {
 	r := reference{path: directive.Value, optional: directive.Name == includeIfExists, from: directive}
 	if !filepath.IsAbs(r.path) {
+		// From PostgreSQL 15, ".." is resolved in the text like this. 13 leaves it
+		// to the kernel, which differs if the including directory is a symlink.
 		r.path = filepath.Join(filepath.Dir(directive.File), r.path)
 	}
 	switch {
