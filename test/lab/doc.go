@@ -1,0 +1,21 @@
+// Package lab runs tests in a real guest: Debian 13 with Linux 7.x, systemd, GRUB and the
+// PostgreSQL cluster 17/main, under QEMU's software emulation and with no outside network.
+//
+//	func TestPoolSurvivesReboot(t *testing.T) {
+//		t.Parallel()
+//		vm := lab.Start(t)
+//		vm.Write("/etc/sysctl.d/pool.conf", "vm.nr_hugepages = 8\n", 0o644)
+//		vm.Reboot()
+//		vm.Run("grep -x 8 /proc/sys/vm/nr_hugepages")
+//	}
+//
+// The host needs root and scripts/setup-vm.sh. The image is built on first use from the scripts
+// in recipe/ and kept in /var/cache/pghuge-lab, or in $PGHUGE_LAB_DIR. Delete that directory
+// to get newer Debian packages.
+//
+// Start is cheap, as it restores a snapshot. Boots are not, so let one serve several checks.
+//
+// Installed in the guest but switched off: patroni, etcd and tuned (start their units),
+// cloud-init (remove /etc/cloud/cloud-init.disabled and boot with [Seed]), systemd-boot
+// ([VM.UseSystemdBoot]) and dracut ([VM.UseDracut]).
+package lab

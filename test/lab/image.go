@@ -1,0 +1,122 @@
+package lab
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+)
+
+//go:embed recipe/*.sh
+var recipe embed.FS
+
+// Files that recipe/disk.sh leaves in an image.
+const (
+	clientKeyFile = "client_key"
+	hostKeyFile   = "host_key"
+)
+
+type logFunc func(format string, args ...any)
+
+// image is the directory of an installed disk and its ssh keys. It never changes once built.
+type image string
+
+func (img image) path(file string) string {
+	return filepath.Join(string(img), file)
+}
+
+// checkHost names what the host lacks, before a build fails halfway for want of it.
+func checkHost() error {
+	if os.Geteuid() != 0 {
+		return errors.New("the VM lab needs root, to install a Debian system into its image")
+	}
+	for _, need := range []string{qemuBinary, "qemu-img", "mmdebstrap", "sfdisk", "mke2fs", "ssh-keygen", "unshare"} {
+		if _, err := exec.LookPath(need); err != nil {
+			return fmt.Errorf("the VM lab needs %s: run scripts/setup-vm.sh", need)
+		}
+	}
+	if _, err := os.Stat(ovmfCode); err != nil {
+		return fmt.Errorf("the VM lab needs UEFI firmware: run scripts/setup-vm.sh: %w", err)
+	}
+	return nil
+}
+
+// ensureImage returns the image of the current recipe, and builds it if the cache has none.
+func ensureImage(cache string, logf logFunc) (image, error) {
+	entries, err := recipe.ReadDir("recipe")
+	if err != nil {
+		return "", err
+	}
+	scripts := map[string]string{}
+	for _, entry := range entries {
+		script, err := recipe.ReadFile("recipe/" + entry.Name())
+		if err != nil {
+			return "", err
+		}
+		scripts[entry.Name()] = string(script)
+	}
+
+	dir := filepath.Join(cache, cacheKey("image", fmt.Sprint(scripts))) // fmt sorts a map's keys
+	err = buildOnce(dir, func(partial string) error {
+		logf("building %s, which takes a few minutes", dir)
+		return buildImage(image(partial), scripts, logf)
+	})
+	if err != nil {
+		return "", fmt.Errorf("cannot build the lab's image: %w", err)
+	}
+	return image(dir), nil
+}
+
+func buildImage(img image, scripts map[string]string, logf logFunc) error {
+	for name, script := range scripts {
+		if err := os.WriteFile(img.path(name), []byte(script), 0o644); err != nil {
+			return err
+		}
+	}
+	for _, name := range []string{"rootfs.sh", "disk.sh"} {
+		began := time.Now()
+		// In its own namespaces, a script can leave no process and no mount behind.
+		err := runOnHost(string(img), "unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "bash", name)
+		if err != nil {
+			return err
+		}
+		logf("%s took %s", name, since(began))
+	}
+	began := time.Now()
+	if err := firstBoot(img, scripts["first-boot.sh"]); err != nil {
+		return err
+	}
+	logf("first-boot.sh took %s", since(began))
+	return nil
+}
+
+// firstBoot starts the kernel directly, so that script can install the boot loader.
+func firstBoot(img image, script string) (err error) {
+	// A relative backing file survives the directory's renaming.
+	if err := createOverlay(string(img), "disk.raw", "raw"); err != nil {
+		return err
+	}
+	g := &guest{image: img, dir: string(img)}
+	defer g.finish(&err)
+
+	const cmdline = "console=ttyS0 net.ifnames=0 quiet mitigations=off norandmaps no_timer_check"
+	if err := g.boot(defaultHardware(), "-kernel", "vmlinuz", "-initrd", "initrd", "-append", cmdline); err != nil {
+		return err
+	}
+	if _, err := g.shell.output(bash(script), nil); err != nil {
+		return fmt.Errorf("first-boot.sh: %w", err)
+	}
+	return g.shutDown()
+}
+
+// createOverlay makes diskFile in dir, as a copy-on-write layer over base.
+func createOverlay(dir, base, baseFormat string) error {
+	return runOnHost(dir, "qemu-img", "create", "-q", "-f", "qcow2", "-F", baseFormat, "-b", base, diskFile)
+}
+
+func since(began time.Time) time.Duration {
+	return time.Since(began).Round(10 * time.Millisecond)
+}

@@ -1,0 +1,170 @@
+package lab
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// VM is one test's private guest. Its methods fail that test when the lab itself goes wrong.
+type VM struct {
+	t        testing.TB
+	guest    *guest
+	hardware hardware
+}
+
+// Start returns a running guest, which is destroyed when the test ends. With the default
+// hardware it comes from a snapshot; with any other it boots.
+//
+// Start waits while two other guests run on this machine, so a test must not start a second.
+func Start(t testing.TB, opts ...Option) *VM {
+	t.Helper()
+	vm := &VM{t: t, hardware: defaultHardware().with(opts)}
+	vm.must(checkHost())
+	cache, err := cacheDir()
+	vm.must(err)
+
+	// Taken before the build, whose own guests then count too.
+	slot, number, err := acquireSlot()
+	vm.must(err)
+	t.Cleanup(slot.release)
+
+	img, err := ensureImage(cache, t.Logf)
+	vm.must(err)
+
+	// Named after the slot, so that its next holder clears what a killed test left.
+	dir := filepath.Join(cache, fmt.Sprintf("guest-%d", number))
+	if !vm.hardware.isDefault() {
+		vm.create(img, dir, img.path(diskFile))
+		vm.Boot()
+		return vm
+	}
+
+	snap, err := ensureSnapshot(img, t.Logf)
+	vm.must(err)
+	began := time.Now()
+	vm.create(img, dir, snap.path(diskFile))
+	vm.must(vm.guest.resume(snap.path(memoryFile)))
+	t.Logf("guest restored in %s", since(began))
+	return vm
+}
+
+func (vm *VM) create(img image, dir, baseDisk string) {
+	vm.t.Helper()
+	g, err := newGuest(img, dir, baseDisk)
+	vm.must(err)
+	vm.guest = g
+	vm.t.Cleanup(func() {
+		g.cutPower()
+		if vm.t.Failed() {
+			vm.t.Logf("serial console:\n%s", g.consoleTail())
+		}
+		vm.must(os.RemoveAll(dir))
+	})
+}
+
+// Run runs script as root with "bash -euo pipefail" and returns its standard output, less the
+// final newlines, as $(...) would. It fails the test unless the script exits 0.
+func (vm *VM) Run(script string) string {
+	vm.t.Helper()
+	result := vm.Try(script)
+	if result.Code != 0 {
+		vm.t.Fatalf("the script above exited with status %d", result.Code)
+	}
+	return strings.TrimRight(result.Stdout, "\n")
+}
+
+// Try is Run for a script that may fail. The output in its result is untouched.
+//
+// Both wait until the script's output is closed, so redirect that of background processes.
+func (vm *VM) Try(script string) Result {
+	vm.t.Helper()
+	began := time.Now()
+	result, err := vm.shell().exec(bash(script), nil)
+	outcome := fmt.Sprintf("exit %d", result.Code)
+	if err != nil {
+		outcome = "no exit status"
+	}
+	vm.t.Logf("$ %s\n%s%s(%s, %s)", strings.TrimSpace(script),
+		prefixLines("| ", result.Stdout), prefixLines("! ", result.Stderr), outcome, since(began))
+	vm.must(err)
+	return result
+}
+
+// Reboot shuts the guest down cleanly and then does what Boot does.
+func (vm *VM) Reboot(opts ...Option) {
+	vm.t.Helper()
+	vm.shell()
+	began := time.Now()
+	vm.must(vm.guest.shutDown())
+	vm.t.Logf("guest shut down in %s", since(began))
+	vm.Boot(opts...)
+}
+
+// PowerCut stops the guest at once. Whatever it had not written to its disk is lost.
+func (vm *VM) PowerCut() {
+	vm.t.Helper()
+	vm.guest.cutPower()
+	vm.t.Log("power cut")
+}
+
+// Boot starts a guest that is off, through its boot loader, and waits until systemd has
+// finished starting up. Units may have failed.
+func (vm *VM) Boot(opts ...Option) {
+	vm.t.Helper()
+	if vm.guest.qemu != nil {
+		vm.t.Fatal("cannot boot a guest that is running: use Reboot")
+	}
+	began := time.Now()
+	vm.hardware = vm.hardware.with(opts)
+	vm.must(vm.guest.boot(vm.hardware))
+	vm.t.Logf("guest booted in %s", since(began))
+}
+
+// AwaitReboot reconnects after a reboot that something else asked for, such as Ansible.
+func (vm *VM) AwaitReboot() {
+	vm.t.Helper()
+	vm.shell()
+	vm.must(vm.guest.awaitBoot())
+}
+
+// Endpoint is where an ssh client on the host can log in as root.
+type Endpoint struct {
+	Host    string
+	Port    int
+	KeyPath string
+}
+
+// SSH returns the guest's endpoint. The port changes with each Boot and Reboot.
+func (vm *VM) SSH() Endpoint {
+	vm.t.Helper()
+	vm.shell()
+	return Endpoint{Host: "127.0.0.1", Port: vm.guest.qemu.sshPort, KeyPath: vm.guest.image.path(clientKeyFile)}
+}
+
+// shell fails the test if the guest is off.
+func (vm *VM) shell() *shell {
+	vm.t.Helper()
+	if vm.guest.shell == nil {
+		vm.t.Fatal("the guest is off: call Boot first")
+	}
+	return vm.guest.shell
+}
+
+func (vm *VM) must(err error) {
+	vm.t.Helper()
+	if err != nil {
+		vm.t.Fatal(err)
+	}
+}
+
+func prefixLines(prefix, text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		out.WriteString(prefix + strings.TrimSuffix(line, "\n") + "\n")
+	}
+	return out.String()
+}
