@@ -1,0 +1,62 @@
+package bootloader
+
+import (
+	_ "embed"
+	"strconv"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+const (
+	dropInDir  = "/etc/default/grub.d"
+	dropInPath = dropInDir + "/zz-pghuge.cfg"
+)
+
+// dropInScript filters each time that update-grub runs, so that later edits of the other files take effect.
+//
+//go:embed dropin.sh
+var dropInScript string
+
+func (c Config) editDropIn(ours Counts) edit {
+	e := edit{Path: dropInPath, Before: c.dropIn}
+	if c.Loader != GRUB || len(ours) == 0 || c.dropIn == nil && c.othersReserve(ours) {
+		return e
+	}
+	e.After = present(strings.NewReplacer(
+		"@ARGUMENTS@", Arguments(ours),
+		"@ARCH_DEFAULT@", strconv.FormatInt(int64(c.archDefault), 10),
+	).Replace(dropInScript))
+	return e
+}
+
+// othersReserve reports whether someone has set exactly ours already, in a file that lasts.
+func (c Config) othersReserve(ours Counts) bool {
+	for _, e := range c.entries {
+		if !reservesAll(c.line(e.cmdline), ours) {
+			return false
+		}
+	}
+	return reservesAll(c.line(c.othersArguments), ours)
+}
+
+type dirState int
+
+const (
+	dirShared dirState = iota
+	dirMissing
+	dirOnlyOurs
+)
+
+func stateOfDropInDir(root safefile.Root) dirState {
+	if !root.Exists(dropInDir) {
+		return dirMissing
+	}
+	for _, path := range root.Glob(dropInDir + "/*") {
+		// A write that was cut short leaves a hidden file.
+		if path != dropInPath && !strings.HasPrefix(path, dropInDir+"/.zz-pghuge.cfg.") {
+			return dirShared
+		}
+	}
+	return dirOnlyOurs
+}

@@ -1,0 +1,64 @@
+package bootloader
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+const grubDefaults = "/etc/default/grub"
+
+func (c *Config) readGrub(root safefile.Root) error {
+	const path = "/boot/grub/grub.cfg"
+	script, err := root.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	c.regenerate = [][]string{{"update-grub"}}
+	c.addGrubMenu(path, string(script), root.Text("/boot/grub/grubenv"))
+	return c.readGrubDefaults(root)
+}
+
+func (c *Config) addGrubMenu(path, script, env string) {
+	menu := parseGrubMenu(script)
+	for _, item := range menu.items {
+		if item.normal {
+			c.entries = append(c.entries, entry{fmt.Sprintf("the entry %q in %s", item.title(), path), item.cmdline})
+		}
+	}
+	if item, found := menu.defaultItem(parseGrubEnv(env)); found {
+		if c.Cmdline = item.cmdline; !item.normal {
+			c.blocked = fmt.Sprintf("GRUB boots %q by default, which does not take its arguments from %s", item.title(), grubDefaults)
+		}
+	}
+}
+
+var (
+	shellComment    = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
+	shellSyntax     = regexp.MustCompile(`\bGRUB_\w+=|["';]`)
+	defaultAssigned = regexp.MustCompile(`\bGRUB_CMDLINE_LINUX_DEFAULT=((?:"[^"]*"|'[^']*'|[^\s"';])*)`)
+)
+
+// readGrubDefaults looks at the shell files that update-grub sources, without running them.
+func (c *Config) readGrubDefaults(root safefile.Root) error {
+	c.dropInDir = stateOfDropInDir(root)
+	for _, path := range append([]string{grubDefaults}, root.Glob(dropInDir+"/[^.]*.cfg")...) {
+		if path == dropInPath {
+			continue
+		}
+		data, err := readIfPresent(root, path)
+		if err != nil {
+			return err
+		}
+		code := shellComment.ReplaceAllString(string(data), "")
+		c.othersArguments += shellSyntax.ReplaceAllString(code, " ") + "\n"
+		for _, m := range defaultAssigned.FindAllStringSubmatch(code, -1) {
+			if path > dropInPath && !strings.Contains(m[1], "GRUB_CMDLINE_LINUX_DEFAULT") {
+				c.blocked = fmt.Sprintf("%s is read after %s and overwrites GRUB_CMDLINE_LINUX_DEFAULT; it needs a name that sorts earlier", path, dropInPath)
+			}
+		}
+	}
+	return nil
+}

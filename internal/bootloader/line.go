@@ -1,0 +1,103 @@
+package bootloader
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// line is a kernel command line inside a file's text. Edits leave every other byte alone.
+type line struct {
+	text string
+	// locate finds the parts of a text that make up the command line, in the kernel's order.
+	locate      func(text string) []span
+	archDefault size.PageSize
+}
+
+func (l line) with(text string) line {
+	l.text = text
+	return l
+}
+
+func (l line) words() []word { return split(l.text, l.locate(l.text)) }
+
+func (l line) pools() map[size.PageSize]pool { return poolsOf(l.words(), l.archDefault) }
+
+func (l line) replace(at span, text string) line {
+	return l.with(l.text[:at.start] + text + l.text[at.end:])
+}
+
+// set leaves one pair with count for the size, or none if count is empty.
+func (l line) set(pageSize size.PageSize, count string) line {
+	p := l.pools()[pageSize]
+	if count != "" && len(p.sizes) == 1 && len(p.counts) == 1 && p.winner == p.counts[0].value() && p.sizes[0].end+1 == p.counts[0].start {
+		return l.replace(p.counts[0].span, countKey+"="+count)
+	}
+	if l = l.remove(p.words()); count == "" {
+		return l
+	}
+	return l.add(pair(pageSize, count))
+}
+
+// add puts arguments last among the kernel's, where they cannot capture someone's bare count.
+func (l line) add(arguments string) line {
+	all := l.words()
+	at := 0
+	switch kernel := forKernel(all); {
+	case len(kernel) > 0:
+		at, arguments = kernel[len(kernel)-1].end, " "+arguments
+	case len(all) > 0:
+		at, arguments = all[0].start, arguments+" "
+	default:
+		if parts := l.locate(l.text); len(parts) > 0 {
+			at = parts[0].start
+		}
+	}
+	return l.replace(span{at, at}, arguments)
+}
+
+// remove takes out each word with the blank before it, or else the one after it.
+func (l line) remove(words []word) line {
+	parts := l.locate(l.text)
+	for _, w := range slices.SortedFunc(slices.Values(words), func(a, b word) int { return b.start - a.start }) {
+		first := slices.ContainsFunc(parts, func(part span) bool { return part.start == w.start })
+		if !first && l.text[w.start-1] == ' ' {
+			w.start--
+		} else if strings.HasPrefix(l.text[w.end:], " ") {
+			w.end++
+		}
+		l = l.replace(w.span, "")
+	}
+	return l
+}
+
+// resembles reports whether the two differ only in the blanks between
+// arguments, and in where and how they spell the pairs of the given sizes.
+func (l line) resembles(other line, sizes []size.PageSize) bool {
+	return maps.Equal(l.reserves(sizes), other.reserves(sizes)) && slices.Equal(l.without(sizes), other.without(sizes))
+}
+
+func (l line) reserves(sizes []size.PageSize) Counts {
+	pools, counts := l.pools(), Counts{}
+	for _, pageSize := range sizes {
+		counts[pageSize] = pools[pageSize].pages
+	}
+	return counts
+}
+
+// without lists the text around the command line, and the arguments that are not about sizes.
+func (l line) without(sizes []size.PageSize) []string {
+	var skipped []word
+	pools := l.pools()
+	for _, pageSize := range sizes {
+		skipped = append(skipped, pools[pageSize].words()...)
+	}
+	pieces := []string{join(slices.DeleteFunc(l.words(), func(w word) bool { return slices.Contains(skipped, w) }))}
+	at := 0
+	for _, part := range slices.SortedFunc(slices.Values(l.locate(l.text)), func(a, b span) int { return a.start - b.start }) {
+		pieces, at = append(pieces, strings.Trim(l.text[at:part.start], " \t")), part.end
+	}
+	return append(pieces, l.text[at:])
+}

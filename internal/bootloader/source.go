@@ -1,0 +1,132 @@
+package bootloader
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+const kernelCmdline = "/etc/kernel/cmdline"
+
+// source is someone else's file with a command line that we edit in place.
+type source struct {
+	path string
+	line
+	// missing means that there is no file, and line is what it would start from.
+	missing bool
+	// fallback is the line that applies if the file is missing.
+	fallback string
+	// rescue marks an entry that is kept free of our counts, as the way back in.
+	rescue bool
+	// title is how grubby finds this entry; empty if grubby is not to edit it.
+	title string
+	// variable is set if the line is a variable in the GRUB environment block at path.
+	variable string
+}
+
+// rewrite is the source's line with ours in it, and without the sizes that we have given up.
+func (s source) rewrite(ours Counts, origin Origin) line {
+	l := s.line
+	for _, pageSize := range origin.sizes() {
+		if n, wanted := ours[pageSize]; !wanted || s.rescue {
+			l = origin.release(l, s.path, pageSize)
+		} else if !l.pools()[pageSize].is(n) {
+			l = l.set(pageSize, decimal(n))
+		}
+	}
+	return l
+}
+
+func (s source) edit(ours Counts, origin Origin) (edit, error) {
+	after, sizes := s.rewrite(ours, origin), origin.sizes()
+	if len(ours) > 0 && !s.rescue && !s.sound(after, ours, origin) {
+		return edit{}, refusal(ours, "the line in "+s.path+" has an open quote or stray huge page arguments, which would change their meaning")
+	}
+	first, known := origin.Files[s.path]
+	undone := known && (len(ours) == 0 || s.rescue) && after.resembles(s.with(string(first.Content)), sizes)
+	if undone && after.text != s.text {
+		after = s.with(string(first.Content))
+	}
+
+	e := edit{Path: s.path, Variable: s.variable, Before: present(s.text), After: present(after.text)}
+	if s.missing {
+		e.Before = nil
+	}
+	// Without the file, new entries copy the running kernel's line. While that
+	// holds our pair, the file has to stay, or the next kernel update brings the pair back.
+	fallback := line{s.fallback, whole, s.archDefault}
+	if (s.missing || undone && first.Missing) && maps.Equal(fallback.reserves(sizes), after.reserves(sizes)) {
+		e.After = nil
+	}
+	if command, result := s.throughGrubby(after); command != nil && after.text != s.text && (!undone || result == after.text) {
+		e.Command, e.After = command, present(result)
+	}
+	return e, nil
+}
+
+// sound reports whether the kernel will read ours from after, and the same as before for others' sizes.
+func (s source) sound(after line, ours Counts, origin Origin) bool {
+	was, is := s.pools(), after.pools()
+	for _, pools := range []Counts{Reserved(join(s.words()), s.archDefault), Reserved(join(after.words()), s.archDefault)} {
+		for pageSize := range pools {
+			if _, claimed := origin.Sizes[pageSize]; !claimed && was[pageSize].pages != is[pageSize].pages {
+				return false
+			}
+		}
+	}
+	return reservesAll(after, ours)
+}
+
+func reservesAll(l line, ours Counts) bool {
+	pools := l.pools()
+	for pageSize, n := range ours {
+		if !pools[pageSize].is(n) {
+			return false
+		}
+	}
+	return true
+}
+
+// readKernelCmdline reads the line that kernel-install gives to new entries.
+func (c *Config) readKernelCmdline(root safefile.Root, locate func(string) []span) (source, error) {
+	data, err := readIfPresent(root, kernelCmdline)
+	s := source{path: kernelCmdline, line: line{string(data), locate, c.archDefault}, missing: data == nil}
+	var words []word
+	if vendor := root.Text("/usr/lib/kernel/cmdline"); vendor != "" && !c.proxmox {
+		words = split(vendor, uncommentedLines(vendor))
+	} else {
+		for _, w := range splitLine(root.Text("/proc/cmdline")) {
+			if key, _ := w.setting(); key != "BOOT_IMAGE" && key != "initrd" {
+				words = append(words, w)
+			}
+		}
+	}
+	if s.fallback = join(words); s.missing {
+		s.text = s.fallback + "\n"
+	}
+	return s, err
+}
+
+func uncommentedLines(text string) []span {
+	var parts []span
+	at := 0
+	for l := range strings.SplitSeq(text, "\n") {
+		if !strings.HasPrefix(strings.TrimLeft(l, blanks), "#") {
+			parts = append(parts, span{at, at + len(l)})
+		}
+		at += len(l) + 1
+	}
+	return parts
+}
+
+// readIfPresent gives nil for a missing file, and only for that.
+func readIfPresent(root safefile.Root, path string) ([]byte, error) {
+	data, err := root.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return present(string(data)), err
+}
