@@ -11,9 +11,12 @@
 //
 // The host needs root and scripts/setup-vm.sh. The image is built on first use from the scripts
 // in recipe/ and kept in /var/cache/pghuge-lab, or in $PGHUGE_LAB_DIR. Delete that directory
-// to get newer Debian packages.
+// to get newer Debian packages, or the gigabyte that each older recipe's image takes.
 //
 // Start is cheap, as it restores a snapshot. Boots are not, so let one serve several checks.
+//
+// For speed, the guest has a minimal initramfs, no getty, no timers, and no PAM in sshd, so
+// scripts run in the cgroup of ssh.service.
 //
 // Installed in the guest but switched off: patroni, etcd and tuned (start their units),
 // cloud-init (remove /etc/cloud/cloud-init.disabled and boot with [Seed]), systemd-boot

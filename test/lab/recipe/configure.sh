@@ -85,8 +85,10 @@ trim_boot() {
 		modprobe@.service dev-mqueue.mount proc-sys-fs-binfmt_misc.automount \
 		sys-{fs-fuse-connections,kernel-config,kernel-tracing}.mount systemd-tmpfiles-clean.timer \
 		systemd-{binfmt,boot-random-seed,boot-update,firstboot,hwdb-update,journal-catalog-update}.service \
-		systemd-{logind,random-seed,sysusers,tmpfiles-setup-dev,tmpfiles-setup-dev-early,update-done}.service \
+		systemd-{random-seed,sysusers,tmpfiles-setup-dev,tmpfiles-setup-dev-early,update-done}.service \
 		dracut-shutdown.service systemd-udev-load-credentials.service
+	# Out of the boot but not masked: reboot(8) asks logind, and D-Bus starts it then.
+	ln -s /dev/null /etc/systemd/system/multi-user.target.wants/systemd-logind.service
 
 	# Generators also run at every daemon-reload.
 	mkdir -p /etc/systemd/system-generators
