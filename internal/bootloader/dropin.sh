@@ -26,7 +26,7 @@ pghuge_edit() {
 				gsub(/[ \t\n"]/, "", word)
 				if (word == "--") break
 				rest = substr(rest, length(text) + 1)
-				if (word ~ /^(default[-_])?hugepagesz=/) owner = bytes(word)
+				if (word ~ /^hugepagesz=/ || word ~ /^default[-_]hugepagesz=/ && !(bytes(word) in seen)) seen[owner = bytes(word)]
 				if (word !~ /^hugepagesz?=/ || !(owner in mine)) kept = kept text
 			}
 			if (!placed && (word == "--" || part == 2)) {

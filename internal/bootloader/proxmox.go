@@ -15,8 +15,10 @@ import (
 const proxmoxPartitions = "/etc/kernel/proxmox-boot-uuids"
 
 // Proxmox leaves those partitions unmounted. A mount in a private namespace
-// is seen by nobody else and cannot outlive the process.
-const printPartition = `mount -t vfat -o ro "$1" /mnt && cd /mnt && { grep -asH '' grub/grub.cfg grub/grubenv loader/loader.conf loader/entries/*.conf || :; }`
+// is seen by nobody else and cannot outlive the process. The kernel refuses
+// "ro" for a partition that someone has mounted for writing.
+const printPartition = `{ mount -t vfat -o ro "$1" /mnt || mount -t vfat "$1" /mnt; } && cd /mnt &&
+{ grep -asH '' grub/grub.cfg grub/grubenv loader/loader.conf loader/entries/*.conf || :; }`
 
 func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run command.Runner) error {
 	c.regenerate = [][]string{{"proxmox-boot-tool", "refresh"}}

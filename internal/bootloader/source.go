@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/safefile"
@@ -43,11 +44,11 @@ func (s source) rewrite(ours Counts, origin Origin) line {
 func (s source) edit(ours Counts, origin Origin) (edit, error) {
 	after, sizes := s.rewrite(ours, origin), origin.sizes()
 	if len(ours) > 0 && !s.rescue && !s.sound(after, ours, origin) {
-		return edit{}, refusal(ours, "the line in "+s.path+" has an open quote or stray huge page arguments, which would change their meaning")
+		return edit{}, refusal(ours, "the line in "+s.path+" has an open quote or a stray huge page argument, so an edit would change its meaning")
 	}
 	first, known := origin.Files[s.path]
 	undone := known && (len(ours) == 0 || s.rescue) && after.resembles(s.with(string(first.Content)), sizes)
-	if undone && after.text != s.text {
+	if undone && (after.text != s.text || len(ours) == 0) {
 		after = s.with(string(first.Content))
 	}
 
@@ -67,17 +68,17 @@ func (s source) edit(ours Counts, origin Origin) (edit, error) {
 	return e, nil
 }
 
-// sound reports whether the kernel will read ours from after, and the same as before for others' sizes.
+// sound reports whether the kernel will read ours from after, and all else as it did before.
 func (s source) sound(after line, ours Counts, origin Origin) bool {
-	was, is := s.pools(), after.pools()
-	for _, pools := range []Counts{Reserved(join(s.words()), s.archDefault), Reserved(join(after.words()), s.archDefault)} {
-		for pageSize := range pools {
-			if _, claimed := origin.Sizes[pageSize]; !claimed && was[pageSize].pages != is[pageSize].pages {
-				return false
-			}
+	others := func(l line) Counts {
+		counts := Reserved(join(l.words()), l.archDefault)
+		for pageSize := range origin.Sizes {
+			delete(counts, pageSize)
 		}
+		return counts
 	}
-	return reservesAll(after, ours)
+	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) &&
+		slices.Equal(s.without(origin.sizes()), after.without(origin.sizes()))
 }
 
 func reservesAll(l line, ours Counts) bool {
