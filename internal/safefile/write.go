@@ -220,3 +220,13 @@ func (r Root) Poke(path, value string) error {
 		return errors.Join(err, f.Close())
 	})
 }
+
+// Append opens a log file for a daemon to write to, and creates it if need be.
+func (r Root) Append(path string) (*os.File, error) {
+	return get(r, func() (*os.File, error) {
+		if info, err := os.Stat(r.Path(path)); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+			return nil, notRegular(path, info)
+		}
+		return os.OpenFile(r.Path(path), os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NOCTTY|unix.O_NONBLOCK, 0o600)
+	})
+}

@@ -1,0 +1,109 @@
+package kernel
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+const cgroupMount = "/sys/fs/cgroup"
+
+// Cgroups says where a process sits: a path for each version 1 controller, and under "" the unified one.
+type Cgroups map[string]string
+
+// ReadCgroups reads the cgroups of a process, given by its number or as "self".
+func ReadCgroups(root safefile.Root, process string) Cgroups {
+	groups := Cgroups{}
+	for line := range strings.Lines(root.Text("/proc/" + process + "/cgroup")) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 {
+			for controller := range strings.SplitSeq(fields[1], ",") {
+				groups[controller] = fields[2]
+			}
+		}
+	}
+	return groups
+}
+
+// Service is the system service that the cgroup belongs to, or "".
+func (c Cgroups) Service() string {
+	for _, group := range []string{c[""], c["name=systemd"]} {
+		for element := range strings.SplitSeq(group, "/") {
+			if strings.HasSuffix(element, ".service") {
+				return element
+			}
+		}
+	}
+	return ""
+}
+
+// Limit is a cap that a cgroup puts on memory.
+type Limit struct {
+	// File sets it.
+	File string
+	// PageSize is that of a hugetlb limit, and 0 for a limit on all memory.
+	PageSize size.PageSize
+	Max      size.Bytes
+	// Used is what a hugetlb limit has been charged so far.
+	Used size.Bytes
+	// Binding is false for a memory limit that leaves huge pages out of its count.
+	Binding bool
+	// Nodes is set instead of Max by a cpuset.
+	Nodes []Node
+}
+
+// MemoryCountsHugePages reports whether memory.max includes huge pages, which a mount option decides.
+func MemoryCountsHugePages(root safefile.Root) bool {
+	return strings.Contains(root.Text("/proc/mounts"), "memory_hugetlb_accounting")
+}
+
+// Limits lists the caps on the cgroups and on all their ancestors. A hugetlb cap
+// on an ancestor lets a server start and kills it with SIGBUS later.
+func (c Cgroups) Limits(root safefile.Root, pools []Pool) []Limit {
+	var limits []Limit
+	add := func(file, usage string, limit Limit) {
+		// "max" is no limit, and version 1 spells that as a number near 2^63.
+		if n, err := number(root, file); err == nil && n < 1<<62 {
+			used, _ := number(root, usage)
+			limit.File, limit.Max, limit.Used = file, size.Bytes(n), size.Bytes(used)
+			limits = append(limits, limit)
+		}
+	}
+	hugetlb := func(dir, limit, usage string) {
+		for _, pool := range pools {
+			for _, kind := range []string{"", "rsvd."} {
+				prefix := fmt.Sprintf("%s/hugetlb.%s.%s", dir, strings.ToUpper(pool.Size.String()), kind)
+				add(prefix+limit, prefix+usage, Limit{PageSize: pool.Size, Binding: true})
+			}
+		}
+	}
+	counted := MemoryCountsHugePages(root)
+	for _, dir := range lineage(cgroupMount, c[""]) {
+		hugetlb(dir, "max", "current")
+		add(dir+"/memory.max", "", Limit{Binding: counted})
+		if nodes := ParseNodes(root.Text(dir + "/cpuset.mems")); nodes != nil {
+			limits = append(limits, Limit{File: dir + "/cpuset.mems", Nodes: nodes})
+		}
+	}
+	for _, dir := range lineage(cgroupMount+"/hugetlb", c["hugetlb"]) {
+		hugetlb(dir, "limit_in_bytes", "usage_in_bytes")
+	}
+	return limits
+}
+
+// lineage lists a cgroup's directory and those above it, outermost first.
+func lineage(mount, group string) []string {
+	if !path.IsAbs(group) {
+		return nil
+	}
+	dirs := []string{path.Join(mount, group)}
+	for group = path.Clean(group); group != "/"; {
+		group = path.Dir(group)
+		dirs = append(dirs, path.Join(mount, group))
+	}
+	slices.Reverse(dirs)
+	return dirs
+}

@@ -1,0 +1,98 @@
+// Package kernel reads what Linux says about memory and huge pages, and resizes its pools.
+package kernel
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// Facts is the running kernel at one moment.
+type Facts struct {
+	Release string
+	// BootID changes with every boot.
+	BootID  string
+	Cmdline string
+	Memory  Memory
+	// DefaultSize is the page size that vm.nr_hugepages counts; 0 without hugetlb support.
+	DefaultSize size.PageSize
+	// Pools has one pool for each size on offer, smallest first.
+	Pools []Pool
+	// ReadOnly is set where not even root may resize a pool, as in a container.
+	ReadOnly bool
+}
+
+// Memory is the host's RAM and its commit accounting.
+type Memory struct {
+	Total, Available, PageTables size.Bytes
+	// Strict is vm.overcommit_memory = 2: allocations fail once Committed passes CommitLimit.
+	Strict                 bool
+	Committed, CommitLimit size.Bytes
+	// CommitRatio is the percentage of a growing pool that comes off CommitLimit.
+	CommitRatio int64
+}
+
+// Read observes the kernel.
+func Read(root safefile.Root) (Facts, error) {
+	proc, err := procfs.NewFS(root.Path("/proc"))
+	if err != nil {
+		return Facts{}, fmt.Errorf("cannot read /proc: %w", err)
+	}
+	info, err := proc.Meminfo()
+	if err != nil {
+		return Facts{}, fmt.Errorf("cannot read /proc/meminfo: %w", err)
+	}
+	if info.MemTotalBytes == nil || info.MemAvailableBytes == nil {
+		return Facts{}, fmt.Errorf("cannot read /proc/meminfo: it lacks MemTotal or MemAvailable")
+	}
+	f := Facts{
+		Release:     root.Text("/proc/sys/kernel/osrelease"),
+		BootID:      root.Text("/proc/sys/kernel/random/boot_id"),
+		Cmdline:     root.Text("/proc/cmdline"),
+		DefaultSize: size.PageSize(bytesOf(info.HugepagesizeBytes)),
+		Memory: Memory{
+			Total:       bytesOf(info.MemTotalBytes),
+			Available:   bytesOf(info.MemAvailableBytes),
+			PageTables:  bytesOf(info.PageTablesBytes),
+			Strict:      root.Text("/proc/sys/vm/overcommit_memory") == "2",
+			Committed:   bytesOf(info.CommittedASBytes),
+			CommitLimit: bytesOf(info.CommitLimitBytes),
+		},
+	}
+	// A limit given in kilobytes does not move with the pool.
+	if fixed, _ := number(root, "/proc/sys/vm/overcommit_kbytes"); fixed == 0 {
+		f.Memory.CommitRatio, _ = number(root, "/proc/sys/vm/overcommit_ratio")
+	}
+	f.ReadOnly = readOnly(root)
+	f.Pools, err = ReadPools(root)
+	return f, err
+}
+
+// Pool returns the pool of one page size, if the kernel offers that size.
+func (f Facts) Pool(pageSize size.PageSize) (Pool, bool) {
+	i := slices.IndexFunc(f.Pools, func(p Pool) bool { return p.Size == pageSize })
+	if i < 0 {
+		return Pool{Size: pageSize}, false
+	}
+	return f.Pools[i], true
+}
+
+func bytesOf(n *uint64) size.Bytes {
+	if n == nil {
+		return 0
+	}
+	return size.Bytes(*n)
+}
+
+func number(root safefile.Root, path string) (int64, error) {
+	n, err := strconv.ParseInt(root.Text(path), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("cannot read a number from %s", path)
+	}
+	return n, nil
+}

@@ -1,0 +1,119 @@
+// Package postgres finds PostgreSQL clusters, asks their own binaries what the
+// next start needs, and stops and starts them. Whatever belongs to a cluster is
+// read and run with its owner's rights.
+package postgres
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/systemd"
+)
+
+// Host is the machine that the clusters are on.
+type Host struct {
+	Root safefile.Root
+	Run  command.Runner
+	// Systemd is nil where systemd is not running.
+	Systemd systemd.Manager
+}
+
+// Launcher is what starts a cluster.
+type Launcher string
+
+// The launchers.
+const (
+	BySystemd    Launcher = "systemd"
+	ByCtlCluster Launcher = "pg_ctlcluster"
+	ByPgCtl      Launcher = "pg_ctl"
+	ByPatroni    Launcher = "patroni"
+)
+
+// Instance is all that it takes to start a cluster. The journal keeps it, so
+// that a later run can start a server that this one stopped.
+type Instance struct {
+	Name    string `json:"name"`
+	DataDir string `json:"data_dir"`
+	// Home is what -D names: the data directory, or one that holds only configuration.
+	Home       string        `json:"home"`
+	ConfigFile string        `json:"config_file"`
+	BinDir     string        `json:"bindir"`
+	Version    int           `json:"version"`
+	Owner      safefile.User `json:"owner"`
+
+	Launcher Launcher `json:"launcher"`
+	// Unit is the cluster's own service, if it has one, whether or not that started it.
+	Unit string `json:"unit,omitempty"`
+	// Dependents are the active units that systemd stops along with Unit, and does not start again.
+	Dependents []string `json:"dependents,omitempty"`
+	// Debian is "17/main" for a cluster in Debian's layout.
+	Debian string `json:"debian,omitempty"`
+	// Options is the next start's command line without -D, and Env its environment.
+	Options  []string `json:"options,omitempty"`
+	Env      []string `json:"env,omitempty"`
+	LogFile  string   `json:"log_file,omitempty"`
+	OOMScore string   `json:"oom_score,omitempty"`
+}
+
+// Cluster is what was observed of one cluster.
+type Cluster struct {
+	Instance
+	// Server is nil for a stopped cluster.
+	Server *Server
+	// AtBoot is set if the cluster starts by itself at boot.
+	AtBoot bool
+	// Service is the running manager's view of Unit.
+	Service systemd.State
+	// ByHand marks a server on a systemd host that no unit of its own runs.
+	ByHand bool
+	// Supervisor names a program that would fight a restart by anyone else.
+	Supervisor string
+	// OptionsFrom says where Options are set.
+	OptionsFrom string
+
+	// Config includes Options. If ConfigErr is set, the fields below are defaults.
+	Config    pgconf.Config
+	ConfigErr error
+	Mode      pgconf.Mode
+	// PageSize is huge_page_size, and 0 for the kernel's default size.
+	PageSize size.PageSize
+	Need     Need
+
+	// Limits are the caps on the cgroup of the next start, and Nodes the NUMA nodes that it is bound to.
+	Limits []kernel.Limit
+	Nodes  []kernel.Node
+	// ReadOnly says, for each configuration file that the owner cannot replace, why.
+	ReadOnly map[string]error
+	// Restart is filled in by Rehearse.
+	Restart Rehearsal
+
+	unit *systemd.Unit
+}
+
+// Answers reports whether name is one of the ways to call the cluster.
+func (i Instance) Answers(name string) bool {
+	for _, own := range []string{i.Name, i.DataDir, i.Debian, strings.Replace(i.Debian, "/", "-", 1), i.Unit, strings.TrimSuffix(i.Unit, ".service")} {
+		if own != "" && own == name {
+			return true
+		}
+	}
+	return false
+}
+
+func (i Instance) program(name string) string { return filepath.Join(i.BinDir, name) }
+
+// files is the tree as the owner sees it.
+func (h Host) files(i Instance) safefile.Root { return h.Root.As(&i.Owner) }
+
+// inDir makes path absolute against dir.
+func inDir(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}

@@ -1,0 +1,149 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/systemd"
+)
+
+// ErrStillBusy marks a server that was working, not failing, when the time ran out.
+var ErrStillBusy = errors.New("it was left to finish")
+
+// Control stops and starts one cluster. Each wait lasts at most Timeout, and ends no process.
+type Control struct {
+	Host
+	Instance Instance
+	Timeout  time.Duration
+	// Waiting is told what a wait is for.
+	Waiting func(what string)
+}
+
+// Checkpoint writes out dirty buffers while the server still serves, so that its
+// shutdown has little left to do. The second pass takes what the first let accumulate.
+func (c Control) Checkpoint(ctx context.Context) error {
+	server := c.Server(c.Instance)
+	if server == nil {
+		return nil
+	}
+	c.Waiting("checkpointing")
+	_, err := c.SQL(ctx, c.Instance, server, c.Timeout, "CHECKPOINT", "CHECKPOINT")
+	return err
+}
+
+// Stop shuts the server down in fast mode. It first lets a start that is under way finish.
+func (c Control) Stop(ctx context.Context) error {
+	server, err := c.Settle(ctx)
+	if err != nil {
+		return err
+	}
+	if c.Instance.Launcher == BySystemd && (server == nil || c.unitRuns(ctx, server)) {
+		// With no server, this still ends a unit that is waiting to restart one.
+		if err := c.Systemd.Queue(ctx, systemd.Stop, c.Instance.Unit); err != nil {
+			return err
+		}
+	} else if server != nil {
+		result, err := c.Run.Run(ctx, command.Spec{
+			Args: []string{c.Instance.program("pg_ctl"), "stop", "-m", "fast", "-W"},
+			User: &c.Instance.Owner, Env: []string{"PGDATA=" + c.Instance.DataDir, "LC_ALL=C"},
+		})
+		if err != nil {
+			return result.Explain(err)
+		}
+	}
+	// The lock file goes just before the process does, and only that frees the pages.
+	return c.wait(ctx, func() string {
+		if server != nil {
+			if _, alive := c.postmaster(server.PID); alive {
+				return "shutting down"
+			}
+		}
+		return c.job(ctx)
+	})
+}
+
+// Start starts the server unless it runs, and returns it once it is ready.
+func (c Control) Start(ctx context.Context) (*Server, error) {
+	server, err := c.Settle(ctx)
+	if server == nil && err == nil {
+		server, err = c.launch(ctx, systemd.Start)
+	}
+	for _, unit := range c.Instance.Dependents {
+		if err == nil {
+			err = c.Systemd.Queue(ctx, systemd.Start, unit)
+		}
+	}
+	return server, err
+}
+
+// Restart is Stop and Start. Under systemd it is one job, which brings dependent units back too.
+func (c Control) Restart(ctx context.Context) (*Server, error) {
+	server, err := c.Settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if server != nil && c.Instance.Launcher == BySystemd && c.unitRuns(ctx, server) {
+		return c.launch(ctx, systemd.Restart)
+	}
+	if err := c.Stop(ctx); err != nil {
+		return nil, err
+	}
+	return c.launch(ctx, systemd.Start)
+}
+
+func (c Control) unitRuns(ctx context.Context, server *Server) bool {
+	state, err := c.Systemd.State(ctx, c.Instance.Unit)
+	return err != nil || state.MainPID == server.PID || state.MainPID == 0 && state.Active == "active"
+}
+
+// job says that the unit has a job, or returns "".
+func (c Control) job(ctx context.Context) string {
+	if c.Instance.Launcher == BySystemd {
+		if state, err := c.Systemd.State(ctx, c.Instance.Unit); err != nil || state.Busy || state.Active == "deactivating" {
+			return "waiting for its systemd job"
+		}
+	}
+	return ""
+}
+
+// Settle waits until the server is ready or absent.
+func (c Control) Settle(ctx context.Context) (server *Server, err error) {
+	if c.Instance.Launcher == BySystemd && c.Systemd == nil {
+		return nil, fmt.Errorf("%s runs it, and systemd is not running", c.Instance.Unit)
+	}
+	err = c.wait(ctx, func() string {
+		job := c.job(ctx)
+		switch server = c.Server(c.Instance); {
+		case server == nil || server.Ready():
+			return job
+		case server.Phase == Stopping:
+			return "shutting down"
+		}
+		return "starting up or replaying WAL"
+	})
+	return server, err
+}
+
+// wait polls until busy returns "".
+func (c Control) wait(ctx context.Context, busy func() string) error {
+	began := time.Now()
+	for {
+		what := busy()
+		if what == "" {
+			return nil
+		}
+		waited := time.Since(began)
+		if waited > c.Timeout {
+			return fmt.Errorf("it is still %s after %s, and %w", what, c.Timeout, ErrStillBusy)
+		}
+		c.Waiting(what)
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(min(2*time.Millisecond+waited/10, 500*time.Millisecond)):
+		}
+	}
+}

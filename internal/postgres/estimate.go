@@ -1,0 +1,37 @@
+package postgres
+
+import (
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// Estimate bounds the segment from above without asking a binary. Its terms are
+// fitted to the measured sizes of versions 12 to 18 in testdata/pages-2mb.tsv.
+// It knows no preloaded library but pg_stat_statements.
+func Estimate(config pgconf.Config) Need {
+	get := func(name string, unit, fallback size.Bytes) size.Bytes {
+		if n, err := pgconf.ParseMemory(config.Value(name, ""), int64(unit)); err == nil && n > 0 {
+			return size.Bytes(n) * unit
+		}
+		return fallback
+	}
+	count := func(name string, fallback size.Bytes) size.Bytes { return min(get(name, 1, fallback), 1<<24) }
+
+	const block = 8 * size.KB
+	buffers := get("shared_buffers", block, 128*size.MB)
+	processes := count("max_connections", 100) + count("max_prepared_transactions", 0) +
+		count("max_worker_processes", 8) + count("max_wal_senders", 10) + 80
+	perProcess := 64*size.KB + 430*count("max_locks_per_transaction", 64) + count("track_activity_query_size", size.KB)
+
+	total := buffers + buffers/40 + // descriptors and the lookup table
+		min(buffers/100, 48*size.MB) + // the transaction caches, which grow with the buffers
+		get("wal_buffers", block, min(buffers/32, 16*size.MB)) +
+		get("min_dynamic_shared_memory", size.MB, 0) +
+		processes*perProcess + 16*size.MB
+	if strings.Contains(config.Value("shared_preload_libraries", ""), "pg_stat_statements") {
+		total += 600 * count("pg_stat_statements.max", 5000)
+	}
+	return Need{Bytes: total, Buffers: buffers}
+}

@@ -1,0 +1,178 @@
+package systemd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+// unitDirs is in falling precedence.
+var unitDirs = []string{
+	"/etc/systemd/system.control", "/run/systemd/system.control", "/etc/systemd/system", "/run/systemd/system",
+	"/run/systemd/generator", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system",
+}
+
+// Unit is a service as its files define it. They, and not the manager's memory,
+// decide the next start after a reload, and they can be read in an image that is not running.
+type Unit struct {
+	Name    string
+	options []option
+}
+
+type option struct{ name, value, file string }
+
+// Services names the installed services whose names match a glob, without templates.
+func Services(root safefile.Root, glob string) []string {
+	names := map[string]bool{}
+	for _, dir := range unitDirs {
+		for _, file := range slices.Concat(root.Glob(dir+"/"+glob+".service"), root.Glob(dir+"/*.wants/"+glob+".service")) {
+			if !strings.HasSuffix(file, "@.service") {
+				names[path.Base(file)] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// Enabled reports whether something pulls the unit in at boot.
+func Enabled(root safefile.Root, name string) bool {
+	return slices.ContainsFunc(unitDirs, func(dir string) bool {
+		return slices.ContainsFunc(slices.Concat(root.Glob(dir+"/*.wants"), root.Glob(dir+"/*.requires")), func(wants string) bool {
+			_, err := root.Readlink(wants + "/" + name)
+			return err == nil
+		})
+	})
+}
+
+// Template is "a@.service" for "a@b.service", and name itself for a plain unit.
+func Template(name string) string {
+	if prefix, _, ok := strings.Cut(name, "@"); ok {
+		return prefix + "@.service"
+	}
+	return name
+}
+
+// ReadUnit reads a service's file and its drop-ins. One that is absent or masked is fs.ErrNotExist.
+func ReadUnit(root safefile.Root, name string) (Unit, error) {
+	names := slices.Compact([]string{name, Template(name)})
+	var files []string
+	dropIns := map[string]string{}
+	for _, candidate := range names {
+		for _, dir := range unitDirs {
+			if file := dir + "/" + candidate; files == nil && root.Exists(file) {
+				files = []string{file}
+			}
+		}
+	}
+	if len(files) == 0 {
+		return Unit{}, fmt.Errorf("cannot find the unit %s: %w", name, fs.ErrNotExist)
+	}
+	if masked(root, files[0]) {
+		return Unit{}, fmt.Errorf("the unit %s is masked: %w", name, fs.ErrNotExist)
+	}
+	for _, dir := range slices.Backward(unitDirs) {
+		for _, candidate := range slices.Backward(append(names, "service")) {
+			conf, _ := root.ListFiles(dir + "/" + candidate + ".d")
+			for _, file := range conf {
+				if strings.HasSuffix(file, ".conf") {
+					dropIns[file] = dir + "/" + candidate + ".d/" + file
+				}
+			}
+		}
+	}
+	for _, file := range slices.Sorted(maps.Keys(dropIns)) {
+		files = append(files, dropIns[file])
+	}
+
+	u := Unit{Name: name}
+	for _, file := range files {
+		if masked(root, file) {
+			continue
+		}
+		content, err := root.ReadFile(file)
+		if err == nil {
+			err = u.parse(file, content)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return Unit{}, fmt.Errorf("cannot read the unit %s: %w", name, err)
+		}
+	}
+	return u, nil
+}
+
+func masked(root safefile.Root, file string) bool {
+	target, _ := root.Readlink(file)
+	return target == "/dev/null"
+}
+
+func (u *Unit) parse(file string, content []byte) error {
+	options, err := unit.DeserializeOptions(bytes.NewReader(content))
+	if err != nil {
+		// The library's message quotes the line, which may hold a password.
+		return fmt.Errorf("%s is not a valid unit file: check it with systemd-analyze verify", file)
+	}
+	prefix, instance, _ := strings.Cut(strings.TrimSuffix(u.Name, ".service"), "@")
+	expand := strings.NewReplacer("\\\n", " ", "%%", "%", "%n", u.Name, "%N", strings.TrimSuffix(u.Name, ".service"),
+		"%p", prefix, "%i", instance, "%I", unit.UnitNameUnescape(instance))
+	for _, o := range options {
+		if o.Section == "Service" {
+			u.options = append(u.options, option{o.Name, expand.Replace(o.Value), file})
+		}
+	}
+	return nil
+}
+
+// all returns a list setting, in which an empty value drops those before it.
+func (u Unit) all(name string) (list []option) {
+	for _, o := range u.options {
+		if o.name == name {
+			if list = append(list, o); o.value == "" {
+				list = nil
+			}
+		}
+	}
+	return list
+}
+
+// Get returns a setting of the Service section and the file that makes it.
+func (u Unit) Get(name string) (value, file string) {
+	list := u.all(name)
+	if len(list) == 0 {
+		return "", ""
+	}
+	return list[len(list)-1].value, list[len(list)-1].file
+}
+
+// Value is Get without the file.
+func (u Unit) Value(name string) string {
+	value, _ := u.Get(name)
+	return value
+}
+
+// Cgroup is where the unit's processes run, whether or not it exists now.
+func (u Unit) Cgroup() string {
+	slice := strings.TrimSuffix(u.Value("Slice"), ".slice")
+	if slice == "" {
+		slice = "system"
+		if prefix, _, isInstance := strings.Cut(u.Name, "@"); isInstance {
+			slice += "-" + strings.ReplaceAll(prefix, "-", `\x2d`)
+		}
+	}
+	// A slice's name spells its ancestors: a-b.slice is inside a.slice.
+	group, parts := "/", strings.Split(slice, "-")
+	for i := range parts {
+		if parts[i] != "" {
+			group = path.Join(group, strings.Join(parts[:i+1], "-")+".slice")
+		}
+	}
+	return path.Join(group, u.Name)
+}
