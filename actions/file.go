@@ -1,0 +1,115 @@
+package actions
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/plan"
+)
+
+const kindFile = "file"
+
+// Content is what a file holds. Nil is no file, and differs from an empty one.
+type Content []byte
+
+// Same reports whether two contents are equal, as to existence too.
+func (c Content) Same(other Content) bool {
+	return (c == nil) == (other == nil) && bytes.Equal(c, other)
+}
+
+// ReadContent reads one of the system's files.
+func ReadContent(root safefile.Root, path string) (Content, error) {
+	data, err := root.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return append(Content{}, data...), err
+}
+
+// File creates, edits or removes one of the system's files, as root.
+type File struct {
+	Path   string  `json:"path"`
+	Before Content `json:"before"`
+	After  Content `json:"after"`
+	// OwnDir says that the directory was made for this file, and goes with it if it is empty.
+	OwnDir bool `json:"own_dir,omitempty"`
+	// Unit says that systemd reads the file.
+	Unit bool `json:"unit,omitempty"`
+}
+
+// Describe implements Step.
+func (f *File) Describe() plan.Description {
+	verb, changes := "edit", diff(f.Before, f.After)
+	if f.After == nil {
+		verb = "remove"
+	} else if f.Before == nil {
+		verb = "create"
+	}
+	return plan.Description{Kind: kindFile, Target: f.Path, Summary: verb + " " + f.Path, Diff: changes}
+}
+
+// Run implements Step.
+func (f *File) Run(ctx context.Context, h *Host) error {
+	h.Root.Tidy(f.Path)
+	now, err := ReadContent(h.Root, f.Path)
+	switch {
+	case err != nil || now.Same(f.After):
+	case !now.Same(f.Before):
+		err = fmt.Errorf("cannot write %s: %w", f.Path, plan.ErrDrift)
+	case f.After == nil:
+		err = h.Root.Remove(f.Path)
+	case now != nil:
+		err = h.replace(h.Root, f.Path, f.After)
+	default:
+		if err = h.Root.MakeDir(filepath.Dir(f.Path), 0o755); err == nil {
+			err = h.Root.Put(f.Path, f.After, 0o644)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if f.OwnDir && f.After == nil {
+		_ = h.Root.Remove(filepath.Dir(f.Path)) // fails, rightly, if someone has put a file there
+	}
+	if f.Unit && h.Systemd != nil {
+		return h.Systemd.Reload(ctx)
+	}
+	return nil
+}
+
+// Revert returns what the file should hold, given what it holds today, to be rid of this step.
+// If someone has edited it since, only the step's own lines are taken back.
+func (f *File) Revert(today Content) Content {
+	switch {
+	case today.Same(f.After):
+		return f.Before
+	case today == nil || today.Same(f.Before):
+		return today
+	}
+	before, after := slices.Collect(strings.Lines(string(f.Before))), slices.Collect(strings.Lines(string(f.After)))
+	only := func(these, notThose []string) []string {
+		return slices.DeleteFunc(slices.Clone(these), func(line string) bool { return slices.Contains(notThose, line) })
+	}
+	added, removed := only(after, before), only(before, after)
+	reverted := Content{}
+	for line := range strings.Lines(string(today)) {
+		i := slices.IndexFunc(added, func(ours string) bool { return strings.TrimSpace(ours) == strings.TrimSpace(line) })
+		switch {
+		case i < 0:
+			reverted = append(reverted, line...)
+		case i < len(removed): // our edits replace lines one for one
+			reverted = append(reverted, removed[i]...)
+			if strings.HasSuffix(line, "\n") && !strings.HasSuffix(removed[i], "\n") {
+				reverted = append(reverted, '\n')
+			}
+		}
+	}
+	return reverted
+}

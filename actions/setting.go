@@ -1,0 +1,90 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/plan"
+)
+
+const kindSetting = "setting"
+
+// Setting changes one line of a cluster's configuration, with the owner's rights.
+// It holds digests of the file and not its content, which may include passwords.
+type Setting struct {
+	Instance postgres.Instance `json:"instance"`
+	Path     string            `json:"path"`
+	Edit     pgconf.Edit       `json:"edit"`
+	// Revert takes Edit back instead of making it.
+	Revert bool   `json:"revert,omitempty"`
+	Before string `json:"before"`
+	After  string `json:"after"`
+	Diff   string `json:"diff"`
+	// Shows, if set, is what the binary must say the setting is afterwards.
+	Shows string `json:"shows,omitempty"`
+}
+
+// NewSetting plans an edit of content, the file at path, and returns the edited content too.
+func NewSetting(i postgres.Instance, path string, content []byte, name, value, shows string) (*Setting, []byte, error) {
+	after, edit, err := pgconf.Set(content, name, value)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot edit %s: %w", path, err)
+	}
+	s := &Setting{Instance: i, Path: path, Edit: edit, Shows: shows}
+	return s.between(content, after), after, nil
+}
+
+// Reversal plans the step that takes s back from content. It is nil if our line is no longer there.
+func (s *Setting) Reversal(i postgres.Instance, content []byte) (*Setting, []byte) {
+	after, changed := pgconf.Revert(content, s.Edit)
+	if !changed {
+		return nil, content
+	}
+	reversal := &Setting{Instance: i, Path: s.Path, Edit: s.Edit, Revert: true}
+	return reversal.between(content, after), after
+}
+
+func (s *Setting) between(before, after []byte) *Setting {
+	s.Before, s.After, s.Diff = plan.Digest(before), plan.Digest(after), diff(before, after)
+	return s
+}
+
+// Describe implements Step.
+func (s *Setting) Describe() plan.Description {
+	return plan.Description{Kind: kindSetting, Target: s.Path, Summary: "edit " + s.Path, Diff: s.Diff}
+}
+
+// Run implements Step.
+func (s *Setting) Run(ctx context.Context, h *Host) error {
+	files := h.Root.As(&s.Instance.Owner)
+	content, err := files.ReadFile(s.Path)
+	if err != nil {
+		return fmt.Errorf("cannot edit %s as %s: %w", s.Path, s.Instance.Owner.Name, err)
+	}
+	if now := plan.Digest(content); now != s.After {
+		if s.Revert {
+			content, _ = pgconf.Revert(content, s.Edit)
+		} else {
+			content, _, _ = pgconf.Set(content, s.Edit.Name, s.Edit.Value)
+		}
+		if now != s.Before || plan.Digest(content) != s.After {
+			return fmt.Errorf("cannot edit %s: %w", s.Path, plan.ErrDrift)
+		}
+		if err := h.replace(files, s.Path, content); err != nil {
+			return err
+		}
+	}
+	if s.Shows == "" {
+		return nil
+	}
+	shown, err := h.Show(ctx, s.Instance, s.Edit.Name)
+	if err != nil {
+		return fmt.Errorf("postgres rejects %s after the edit: %w", s.Path, err)
+	}
+	if shown != s.Shows {
+		return fmt.Errorf("the edit of %s did not take: postgres says that %s is %q", s.Path, s.Edit.Name, shown)
+	}
+	return nil
+}

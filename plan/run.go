@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+)
+
+// Job is a run about to happen.
+type Job[H, S any] struct {
+	Journal *Journal[S]
+	Locks   *Locks
+	Host    H
+	Run     *Run[S]
+	Steps   []Step[H]
+	// Before, During and After are the state to remember: if the run is undone, from its first step, and at its end.
+	Before, During, After any
+	// Undo plans the way back from the host as a failure left it. A rollback has none: it is the way back.
+	Undo func(ctx context.Context) ([]Step[H], error)
+	// Announce is told of each step as it begins.
+	Announce func(number, of int, undoing bool, d Description)
+}
+
+// Execute runs the steps, and undoes them if one fails or ctx ends. The outcome
+// is in the run, and is "" if the journal could not be begun and nothing was done.
+func (j Job[H, S]) Execute(ctx context.Context) error {
+	run := j.Run
+	run.Steps = records(j.Steps)
+	if err := j.Locks.Short(ctx, func() error { return j.Journal.Begin(run) }); err != nil {
+		run.Outcome = ""
+		return err
+	}
+	if j.Undo == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+
+	next, err := j.forward(ctx)
+	if err == nil {
+		if run.Outcome = Applied; j.Undo == nil {
+			err = j.Journal.flush(run)
+		} else {
+			// The work is done and proved. Without this write the next run takes it for interrupted, which is safe.
+			_ = j.Journal.flush(run)
+		}
+		if err == nil {
+			return nil
+		}
+	}
+
+	ctx = context.WithoutCancel(ctx)
+	run.Outcome = Running
+	outcome := Attention
+	switch {
+	case errors.Is(err, ErrHandsOff):
+	case j.Undo == nil:
+		err = gather(err, j.mend(ctx, j.Steps[next:], run.Steps[next:], true))
+	default:
+		if undoErr := j.undo(ctx); undoErr != nil {
+			err = gather(err, fmt.Errorf("the undo did not finish: %w", undoErr))
+		} else {
+			outcome = Undone
+		}
+	}
+	run.Outcome, run.Error = outcome, err.Error()
+	_ = j.Journal.flush(run) // as above
+	return err
+}
+
+// forward stops at the first failure, and returns the index of the first step not begun.
+func (j Job[H, S]) forward(ctx context.Context) (int, error) {
+	if err := j.Journal.SaveState(j.During); err != nil {
+		return 0, err
+	}
+	for i, step := range j.Steps {
+		if ctx.Err() != nil {
+			return i, context.Cause(ctx)
+		}
+		j.Run.Steps[i].Status = Started
+		if err := j.Journal.flush(j.Run); err != nil {
+			j.Run.Steps[i].Status = Pending
+			return i, err
+		}
+		j.Announce(i+1, len(j.Steps), false, step.Describe())
+		if err := step.Run(ctx, j.Host); err != nil {
+			return i + 1, err
+		}
+		j.Run.Steps[i].Status = Done
+	}
+	if ctx.Err() != nil {
+		return len(j.Steps), context.Cause(ctx)
+	}
+	return len(j.Steps), j.Journal.SaveState(j.After)
+}
+
+func (j Job[H, S]) undo(ctx context.Context) error {
+	steps, err := j.Undo(ctx)
+	j.Run.Undo = records(steps)
+	if err = gather(err, j.mend(ctx, steps, j.Run.Undo, err != nil)); err != nil {
+		return err
+	}
+	return j.Journal.SaveState(j.Before)
+}
+
+// mend runs steps that put things back, even if the journal cannot be written: a full
+// disk may be why we are here. Later steps rely on earlier ones, so after a failure only the vital ones run.
+func (j Job[H, S]) mend(ctx context.Context, steps []Step[H], records []Record, failed bool) (all error) {
+	for i, step := range steps {
+		d := step.Describe()
+		if (failed || all != nil) && !d.Vital {
+			continue
+		}
+		records[i].Status = Started
+		_ = j.Journal.flush(j.Run)
+		j.Announce(i+1, len(steps), true, d)
+		if err := step.Run(ctx, j.Host); err != nil {
+			all = gather(all, err)
+		} else {
+			records[i].Status = Done
+		}
+	}
+	return all
+}
+
+// gather joins errors on one line, leaving out the nil ones.
+func gather(errs ...error) error {
+	all := multierror.Append(nil, errs...)
+	all.ErrorFormat = func(errs []error) string {
+		var texts []string
+		for _, err := range errs {
+			texts = append(texts, err.Error())
+		}
+		return strings.Join(texts, ". Then: ")
+	}
+	return all.ErrorOrNil()
+}

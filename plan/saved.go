@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+// Saved is a plan for later. It holds the request R and a fingerprint of each
+// step, not the steps: they are planned again and must come out the same. So the
+// file holds no secret, and editing it cannot make anything else run.
+type Saved[R any] struct {
+	Format  int           `json:"format"`
+	Request R             `json:"request"`
+	Steps   []Fingerprint `json:"steps"`
+}
+
+// Fingerprint identifies a step.
+type Fingerprint struct {
+	Summary string `json:"summary"`
+	Digest  string `json:"digest"`
+}
+
+// Digest is a short, collision-proof stand-in for data.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Fingerprints identifies a list of steps.
+func Fingerprints[H any](steps []Step[H]) []Fingerprint {
+	prints := []Fingerprint{}
+	for _, record := range records(steps) {
+		prints = append(prints, Fingerprint{record.Summary, Digest(record.Data)})
+	}
+	return prints
+}
+
+// Stale names the first difference between the steps that were shown and those needed now.
+func Stale(shown, now []Fingerprint) error {
+	for i := range max(len(shown), len(now)) {
+		switch {
+		case i >= len(now):
+			return fmt.Errorf("%q is no longer needed", shown[i].Summary)
+		case i >= len(shown):
+			return fmt.Errorf("it now also takes %q", now[i].Summary)
+		case shown[i].Summary != now[i].Summary:
+			return fmt.Errorf("step %d was %q and would now be %q", i+1, shown[i].Summary, now[i].Summary)
+		case shown[i].Digest != now[i].Digest:
+			return fmt.Errorf("the files or settings behind %q have changed", shown[i].Summary)
+		}
+	}
+	return nil
+}
+
+// Save writes the plan for its owner alone.
+func (s Saved[R]) Save(root safefile.Root, path string) error {
+	s.Format = format
+	return root.Put(path, encode(s), 0o600)
+}
+
+// Load reads a saved plan.
+func Load[R any](root safefile.Root, path string) (Saved[R], error) {
+	var s Saved[R]
+	data, err := root.ReadFile(path)
+	if err != nil {
+		return s, fmt.Errorf("cannot read the saved plan: %w", err)
+	}
+	err = decode(path, data, &s)
+	if err == nil && s.Steps == nil || len(s.Steps) > 0 && s.Steps[0].Digest == "" {
+		err = errors.New(path + " is not a saved plan")
+	}
+	if err != nil {
+		return s, fmt.Errorf("%w; `pghuge plan --out FILE` makes a new one", err)
+	}
+	return s, nil
+}
