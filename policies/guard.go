@@ -1,0 +1,68 @@
+package policies
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// The guard runs before /var is mounted, so all that it needs is one comment in our sysctl file.
+const (
+	guardMark   = "# pghuge-guard:"
+	guardFormat = guardMark + " with less than %s of RAM, reserve %d instead\n"
+)
+
+// guardLine records the smallest RAM in which the policy allows the pools.
+func (d *decider) guardLine(p *pool) string {
+	var pools size.Bytes
+	for _, other := range d.pools {
+		if other.inUse {
+			pools += other.Size.Times(other.Target)
+		}
+	}
+	const step = 64 * size.MB
+	least := max(pools*100/size.Bytes(d.policy.MaxMemoryPercent), pools+d.policy.MinFreeMemory)/step*step + step
+	// The same machine must never trip the guard, though a new kernel may count its RAM a little lower.
+	least = min(least, d.Kernel.Memory.Total*95/100/step*step)
+	return fmt.Sprintf(guardFormat, least.Exact(), min(p.kept, p.first.OthersHeld))
+}
+
+// Guard returns what GuardFile must hold to keep a host bootable, given our sysctl file, and says why.
+// It is nil while the persisted pool fits.
+func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Finding) {
+	assignments := kernel.ParseAssignments(string(sysctlFile), "")
+	if len(assignments) == 0 || k.DefaultSize == 0 {
+		return nil, nil
+	}
+	count := assignments[len(assignments)-1].Pages
+	// If someone has removed our comment, the default policy decides.
+	pool := k.DefaultSize.Times(min(count, 1<<40/size.Pages(k.DefaultSize>>20+1)))
+	least, fallback := pool*100/size.Bytes(Default().MaxMemoryPercent), size.Pages(0)
+	for line := range strings.Lines(string(sysctlFile)) {
+		var text string
+		var pages size.Pages
+		if _, err := fmt.Sscanf(line, guardFormat, &text, &pages); err == nil {
+			if recorded, err := size.Parse(text); err == nil {
+				// The count may have been raised by hand since.
+				least, fallback = max(recorded, pool*100/95), max(min(pages, count), 0)
+			}
+		}
+	}
+	if k.Memory.Total >= least {
+		return nil, nil
+	}
+	if k.DefaultSize.Times(fallback) > k.Memory.Total/2 {
+		fallback = 0
+	}
+	return override(fallback), &Finding{
+		ID: guardOverride, Severity: Warning, Fix: "Give the host its memory back, or lower shared_buffers and run `pghuge apply`.",
+		Message: fmt.Sprintf("%d pages of %s need %s of RAM and this host has %s, so this boot reserves %d", count, k.DefaultSize, least, k.Memory.Total, fallback),
+	}
+}
+
+func override(count size.Pages) actions.Content {
+	return fmt.Appendf(nil, "# Written by pghuge for this boot: the pool in %s does not fit.\nvm.nr_hugepages = %d\n", SysctlFile, count)
+}

@@ -1,0 +1,128 @@
+// Package policies decides. Facts about a host and the operator's policy go in,
+// steps and findings come out, and nothing in between reads or writes anything.
+package policies
+
+import (
+	"cmp"
+	"path/filepath"
+	"time"
+
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// Reserve is how a pool comes back at boot.
+type Reserve string
+
+const (
+	reserveAuto    Reserve = "auto"
+	reserveSysctl  Reserve = "sysctl"
+	reserveCmdline Reserve = "cmdline"
+	reserveNone    Reserve = "none"
+)
+
+// Policy is the policy file. The state keeps a copy, for the start hook to follow.
+type Policy struct {
+	// PageSize is 0 for "auto".
+	PageSize        size.PageSize `json:"page_size_bytes"`
+	Headroom        size.Bytes    `json:"headroom_bytes"`
+	HeadroomPercent float64       `json:"headroom_percent"`
+	// OtherUsers is nil for "auto".
+	OtherUsers       *size.Bytes     `json:"other_users_bytes"`
+	MaxMemoryPercent int64           `json:"max_memory_percent"`
+	MinFreeMemory    size.Bytes      `json:"min_free_memory_bytes"`
+	Degrade          bool            `json:"degrade"`
+	EditConfig       bool            `json:"edit_config"`
+	Reserve          Reserve         `json:"reserve"`
+	NeverRestart     bool            `json:"never_restart"`
+	Timeout          time.Duration   `json:"timeout_ns"`
+	Owners           []string        `json:"owners"`
+	Clusters         []ClusterPolicy `json:"clusters,omitempty"`
+}
+
+// ClusterPolicy adds a cluster, or overrides one that was found. Without DataDir it goes by Name.
+type ClusterPolicy struct {
+	DataDir    string        `json:"data_dir,omitempty"`
+	Name       string        `json:"name,omitempty"`
+	ConfigFile string        `json:"config_file,omitempty"`
+	BinDir     string        `json:"bindir,omitempty"`
+	Unit       string        `json:"unit,omitempty"`
+	PageSize   size.PageSize `json:"page_size_bytes,omitempty"`
+	Skip       bool          `json:"skip,omitempty"`
+}
+
+// Default is the policy of a host without a policy file.
+func Default() Policy {
+	return Policy{
+		MaxMemoryPercent: 80, MinFreeMemory: 512 * size.MB, EditConfig: true,
+		Reserve: reserveAuto, Timeout: 10 * time.Minute, Owners: []string{"postgres"},
+	}
+}
+
+// Flags are the command-line options that choose clusters or beat the policy. Paths are absolute.
+type Flags struct {
+	PGData     []string      `json:"pgdata,omitempty"`
+	Clusters   []string      `json:"clusters,omitempty"`
+	BinDir     string        `json:"bindir,omitempty"`
+	PageSize   size.PageSize `json:"page_size_bytes,omitempty"`
+	PolicyFile string        `json:"policy_file,omitempty"`
+}
+
+// Options is all that the operator has said.
+type Options struct {
+	Flags  Flags  `json:"flags"`
+	Policy Policy `json:"policy"`
+}
+
+// Query is where discovery should look.
+func (o Options) Query(state State) postgres.Query {
+	q := postgres.Query{Owners: o.Policy.Owners}
+	for _, c := range o.Policy.Clusters {
+		if c.DataDir != "" {
+			q.Named = append(q.Named, postgres.Hint{DataDir: c.DataDir, Name: c.Name, ConfigFile: c.ConfigFile, BinDir: c.BinDir, Unit: c.Unit})
+		}
+	}
+	for _, dir := range o.Flags.PGData {
+		q.Named = append(q.Named, postgres.Hint{DataDir: filepath.Clean(dir)})
+	}
+	for _, managed := range state.Clusters {
+		q.Known = append(q.Known, managed.Known)
+	}
+	return q
+}
+
+// Selects reports whether the flags choose a cluster, and whether they do so by name.
+func (f Flags) Selects(found postgres.Found, c *postgres.Cluster) (selected, named bool) {
+	for _, dir := range f.PGData {
+		named = named || found.Named[dir] == c
+	}
+	for _, name := range f.Clusters {
+		named = named || c.Answers(name)
+	}
+	return named || len(f.PGData)+len(f.Clusters) == 0, named
+}
+
+// entry is what the policy says about one cluster, and whether it says anything.
+func (p Policy) entry(found postgres.Found, c *postgres.Cluster) (ClusterPolicy, bool) {
+	for _, entry := range p.Clusters {
+		if found.Named[entry.DataDir] == c || entry.DataDir == "" && c.Answers(entry.Name) {
+			return entry, true
+		}
+	}
+	return ClusterPolicy{}, false
+}
+
+// AskedPageSize is the page size that the operator wants for a cluster, or 0 to go by its settings.
+func (o Options) AskedPageSize(found postgres.Found, c *postgres.Cluster) size.PageSize {
+	entry, _ := o.Policy.entry(found, c)
+	return cmp.Or(o.Flags.PageSize, entry.PageSize, o.Policy.PageSize)
+}
+
+// Over is these flags with the ones that were not given taken from earlier.
+func (f Flags) Over(earlier Flags) Flags {
+	if len(f.PGData)+len(f.Clusters) == 0 {
+		f.PGData, f.Clusters = earlier.PGData, earlier.Clusters
+	}
+	f.BinDir, f.PageSize, f.PolicyFile = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize), cmp.Or(f.PolicyFile, earlier.PolicyFile)
+	return f
+}
