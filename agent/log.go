@@ -1,0 +1,32 @@
+package agent
+
+import (
+	"io"
+	"os"
+	"strings"
+
+	"github.com/coreos/go-systemd/v22/journal"
+	"github.com/hashicorp/go-hclog"
+)
+
+func newLogger(stderr io.Writer, level hclog.Level) hclog.Logger {
+	options := &hclog.LoggerOptions{Name: "pghuge", Level: level, Output: stderr}
+	if toJournal, _ := journal.StderrIsJournalStream(); toJournal && stderr == os.Stderr {
+		options.Output, options.DisableTime, options.Name = journalWriter{stderr}, true, ""
+	}
+	return hclog.New(options)
+}
+
+// journalWriter gives each line its priority, and our name even inside PostgreSQL's unit.
+type journalWriter struct{ io.Writer }
+
+func (w journalWriter) LevelWrite(level hclog.Level, line []byte) (int, error) {
+	priority := map[hclog.Level]journal.Priority{
+		hclog.Error: journal.PriErr, hclog.Warn: journal.PriWarning, hclog.Info: journal.PriInfo,
+		hclog.Debug: journal.PriDebug, hclog.Trace: journal.PriDebug,
+	}[level]
+	if journal.Send(strings.TrimSpace(string(line)), priority, map[string]string{"SYSLOG_IDENTIFIER": "pghuge"}) != nil {
+		return w.Write(line)
+	}
+	return len(line), nil
+}

@@ -1,0 +1,64 @@
+package agent
+
+import (
+	"io"
+	"sync"
+	"time"
+)
+
+// progress tells of each step as it runs, and of a slow one every few seconds.
+// It prints whole lines, which read the same on a terminal and in a log.
+type progress struct {
+	w io.Writer
+
+	mutex sync.Mutex
+	what  string
+	// stop ends the reporting of the current step, and is nil between steps.
+	stop func()
+}
+
+const (
+	firstReport = 2 * time.Second
+	laterReport = 10 * time.Second
+)
+
+func newProgress(w io.Writer) *progress { return &progress{w: w} }
+
+// begin starts a step, and ends the one before.
+func (p *progress) begin(label string) {
+	p.end()
+	say(p.w, "%s\n", printable(label))
+	p.waiting("working")
+	done, stopped := make(chan struct{}), make(chan struct{})
+	p.stop = func() {
+		close(done)
+		<-stopped
+	}
+	go func() {
+		defer close(stopped)
+		for began, wait := time.Now(), firstReport; ; wait = laterReport {
+			select {
+			case <-done:
+				return
+			case <-time.After(wait):
+			}
+			p.mutex.Lock()
+			say(p.w, "      %s (%s)\n", p.what, time.Since(began).Round(time.Second))
+			p.mutex.Unlock()
+		}
+	}()
+}
+
+// waiting says what the current step is busy with.
+func (p *progress) waiting(what string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.what = what
+}
+
+func (p *progress) end() {
+	if p.stop != nil {
+		p.stop()
+		p.stop = nil
+	}
+}
