@@ -1,0 +1,15 @@
+version: "2"
+run:
+  build-tags: [vm]
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - errorlint
+    - misspell
+    - nolintlint
+    - unconvert
+    - unparam
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

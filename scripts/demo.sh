@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Moves a throwaway cluster onto real huge pages and back. `make demo` runs it in the sandbox.
+set -euo pipefail
+if [[ -z ${PGHUGE_SANDBOX-} ]]; then
+	echo "$0: run it with 'make demo', which keeps it away from this host's clusters" >&2
+	exit 1
+fi
+PATH=$(dirname "$(realpath "$1")"):$PATH
+cd /
+
+show() {
+	printf '\n$ %s\n' "$*"
+	"$@"
+}
+
+version=$(find /usr/lib/postgresql/*/bin/postgres | sort -V | tail -n 1 | cut -d/ -f5)
+options=(-o shared_buffers=256MB)
+reserved=$(awk '/^HugePages_Total:/ { n = $2 } /^Hugepagesize:/ { print n * $2 }' /proc/meminfo)
+if ((reserved > 0)); then
+	# The pages that the host has already are not the demo's to take.
+	options+=(-o huge_pages=off)
+	mkdir /etc/pghuge
+	printf '[pool]\nother_users = "%skB"\n' "$reserved" >/etc/pghuge/pghuge.toml
+fi
+echo "Creating a throwaway PostgreSQL $version cluster..."
+LC_ALL=C pg_createcluster "$version" demo --port 54329 "${options[@]}" -o listen_addresses=localhost --start >/dev/null
+files() { find /etc/postgresql /etc/sysctl.d -type f -exec sha256sum {} + | sort; }
+before=$(files && cat /proc/sys/vm/nr_hugepages)
+
+show pghuge status
+show pghuge plan
+show pghuge apply --yes
+
+echo
+echo "The proof, from the kernel and not from pghuge:"
+show grep anon_hugepage "/proc/$(head -n 1 "/var/lib/postgresql/$version/demo/postmaster.pid")/maps"
+
+show pghuge rollback --yes
+show pghuge history
+
+if [[ $(files && cat /proc/sys/vm/nr_hugepages) != "$before" ]]; then
+	echo "The rollback did not restore every file and the pool." >&2
+	exit 1
+fi
+pg_ctlcluster "$version" demo stop
+printf '\nEvery file and the pool are as they were. The throwaway cluster is gone.\n'
