@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Owner is the uid that owns a file.
@@ -28,7 +30,8 @@ func (r Root) Trusted(path string, also ...User) error {
 		rest = rest[1:]
 		info, err := os.Lstat(r.Path(next))
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil
+			at = next // a later ".." may lead back to what does exist
+			continue
 		} else if err != nil {
 			return err
 		}
@@ -46,7 +49,10 @@ func (r Root) Trusted(path string, also ...User) error {
 			rest = append(strings.Split(target, "/"), rest...)
 			continue
 		}
-		shared := info.Mode()&0o002 != 0 || info.Mode()&0o020 != 0 && !slices.Contains(gids, int(info.Sys().(*syscall.Stat_t).Gid))
+		// With an ACL, the group bits stand for every user and group that it names.
+		_, noACL := unix.Lgetxattr(r.Path(next), aclAttribute, nil)
+		ownGroup := noACL != nil && slices.Contains(gids, int(info.Sys().(*syscall.Stat_t).Gid))
+		shared := info.Mode()&0o002 != 0 || info.Mode()&0o020 != 0 && !ownGroup
 		// In a sticky directory such as /tmp, nobody else can replace an entry that passes this check.
 		if shared && (info.Mode()&fs.ModeSticky == 0 || len(rest) == 0) {
 			return fmt.Errorf("%s can be written by other users, who could steer root through it", next)

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const aclAttribute = "system.posix_acl_access"
+
 func (r Root) change(path string, change func() error) error {
 	if r.Around != nil {
 		return r.Around(path, change)
@@ -95,6 +97,8 @@ func copyAttributes(from, to *os.File) error {
 	if err := to.Chown(Owner(info), int(info.Sys().(*syscall.Stat_t).Gid)); err != nil {
 		return err
 	}
+	// A new file inherits its directory's default ACL, which may admit users whom the old one kept out.
+	_ = unix.Fremovexattr(int(to.Fd()), aclAttribute)
 	if err := to.Chmod(info.Mode().Perm()); err != nil {
 		return err
 	}
@@ -104,7 +108,7 @@ func copyAttributes(from, to *os.File) error {
 		return nil // this file system has no extended attributes
 	}
 	for name := range strings.SplitSeq(string(buffer[:n]), "\x00") {
-		if name != "security.selinux" && name != "system.posix_acl_access" && !strings.HasPrefix(name, "user.") {
+		if name != "security.selinux" && name != aclAttribute && !strings.HasPrefix(name, "user.") {
 			continue
 		}
 		n, err := unix.Fgetxattr(int(from.Fd()), name, buffer)
