@@ -99,8 +99,9 @@ func lineage(mount, group string) []string {
 	if !path.IsAbs(group) {
 		return nil
 	}
+	group = path.Clean(group) // a cgroup outside our namespace starts with "/.."
 	dirs := []string{path.Join(mount, group)}
-	for group = path.Clean(group); group != "/"; {
+	for group != "/" {
 		group = path.Dir(group)
 		dirs = append(dirs, path.Join(mount, group))
 	}

@@ -19,7 +19,7 @@ func ParseNodes(list string) []Node {
 		}
 		first, err1 := strconv.Atoi(from)
 		last, err2 := strconv.Atoi(to)
-		if err1 != nil || err2 != nil || last >= maxNodes {
+		if err1 != nil || err2 != nil || first > last || last >= maxNodes {
 			return nil
 		}
 		for node := first; node <= last; node++ {

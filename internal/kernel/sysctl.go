@@ -3,6 +3,7 @@ package kernel
 import (
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +42,7 @@ var sysctlDirs = []string{"/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysc
 func ReadAssignments(root safefile.Root) []Assignment {
 	files := map[string]string{}
 	for _, dir := range slices.Backward(sysctlDirs) {
-		for _, file := range root.Glob(dir + "/*.conf") {
+		for _, file := range root.Glob(dir + "/[^.]*.conf") {
 			files[path.Base(file)] = file
 		}
 	}
@@ -69,6 +70,8 @@ func ReadAssignments(root safefile.Root) []Assignment {
 	return all
 }
 
+var kernelNumber = regexp.MustCompile(`^(0[xX][[:xdigit:]]+|\d+)$`)
+
 // ParseAssignments finds the lines of one file that set the pool, in the given INI section if there is one.
 func ParseAssignments(content, section string) []Assignment {
 	var found []Assignment
@@ -77,8 +80,8 @@ func ParseAssignments(content, section string) []Assignment {
 		key := strings.ReplaceAll(strings.TrimPrefix(entry.key, "-"), ".", "/")
 		plain, _ := path.Match(key, "vm/nr_hugepages")
 		if plain || key == "vm/nr_hugepages_mempolicy" {
-			pages, err := strconv.ParseInt(entry.value, 0, 64) // the kernel reads 0x10 and 010 too
-			if err != nil || pages < 0 {
+			pages, err := strconv.ParseInt(entry.value, 0, 64) // the kernel reads 0x10 and 010 too, but not Go's other forms
+			if err != nil || pages < 0 || !kernelNumber.MatchString(entry.value) {
 				pages = -1
 			}
 			found = append(found, Assignment{Line: line, Pages: size.Pages(pages)})

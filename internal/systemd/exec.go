@@ -13,32 +13,73 @@ func (u Unit) Environment(root safefile.Root) map[string]string {
 	env := map[string]string{}
 	for _, o := range u.all("Environment") {
 		for _, word := range Words(o.value) {
-			name, value, _ := strings.Cut(word, "=")
-			env[name] = value
+			if name, value, ok := strings.Cut(word, "="); ok {
+				env[name] = value
+			}
 		}
 	}
 	for _, o := range u.all("EnvironmentFile") {
-		for line := range strings.Lines(root.Text(strings.TrimPrefix(o.value, "-"))) {
-			if name, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok && !strings.HasPrefix(name, "#") {
-				env[strings.TrimSpace(name)] = strings.Join(Words(value), " ")
+		for _, file := range root.Glob(strings.TrimPrefix(o.value, "-")) {
+			for _, m := range envLine.FindAllStringSubmatch(strings.ReplaceAll(root.Text(file), "\r\n", "\n"), -1) {
+				env[m[1]] = envValue(m[2], m[3])
 			}
 		}
 	}
 	return env
 }
 
-var braced = regexp.MustCompile(`\$\{\w+\}`)
+// In an environment file, quotes count only at the start of a value. Later ones are part of it.
+const envQuoted = `'[^']*'|"(?:[^"\\]|\\.)*"`
+
+var (
+	envLine  = regexp.MustCompile(`(?ms)^[ \t]*(\w+)[ \t]*=[ \t]*((?:(?:` + envQuoted + `)[ \t]*)*)((?:[^\\\n]|\\.)*)`)
+	envPiece = regexp.MustCompile(`(?s)` + envQuoted)
+	envPlain = regexp.MustCompile(`\\(?:\n|(.))`)
+
+	inDoubleQuotes = strings.NewReplacer("\\\n", "", `\\`, `\`, `\"`, `"`, `\$`, "$", "\\`", "`")
+)
+
+func envValue(quoted, plain string) string {
+	var value strings.Builder
+	for _, piece := range envPiece.FindAllString(quoted, -1) {
+		text := piece[1 : len(piece)-1]
+		if piece[0] == '"' {
+			text = inDoubleQuotes.Replace(text)
+		}
+		value.WriteString(text)
+	}
+	return value.String() + envPlain.ReplaceAllString(strings.TrimRight(plain, " \t"), "$1")
+}
+
+var reference = regexp.MustCompile(`\$\$|\$\{\w+\}`)
 
 // Command is ExecStart as an argument list, with the environment filled in.
 func (u Unit) Command(env map[string]string) []string {
+	words := Words(u.Value("ExecStart"))
+	if len(words) == 0 {
+		return nil
+	}
+	program := strings.TrimLeft(words[0], "-+!:@")
+	prefixes := strings.TrimSuffix(words[0], program)
+	if strings.Contains(prefixes, "@") && len(words) > 1 {
+		words = words[1:] // the second word only names the process
+	}
+	if words[0] = program; strings.Contains(prefixes, ":") {
+		return words
+	}
 	var args []string
-	for _, word := range Words(strings.TrimLeft(u.Value("ExecStart"), "-+!:")) {
+	for _, word := range words {
 		// $NAME splits into words, ${NAME} does not.
 		if name, ok := strings.CutPrefix(word, "$"); ok && !strings.ContainsAny(name, "{$") {
 			args = append(args, Words(env[name])...)
 			continue
 		}
-		args = append(args, braced.ReplaceAllStringFunc(word, func(ref string) string { return env[ref[2:len(ref)-1]] }))
+		args = append(args, reference.ReplaceAllStringFunc(word, func(ref string) string {
+			if ref == "$$" {
+				return "$"
+			}
+			return env[ref[2:len(ref)-1]]
+		}))
 	}
 	return args
 }

@@ -1,7 +1,6 @@
 package systemd
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -65,7 +64,6 @@ func Template(name string) string {
 func ReadUnit(root safefile.Root, name string) (Unit, error) {
 	names := slices.Compact([]string{name, Template(name)})
 	var files []string
-	dropIns := map[string]string{}
 	for _, candidate := range names {
 		for _, dir := range unitDirs {
 			if file := dir + "/" + candidate; files == nil && root.Exists(file) {
@@ -79,19 +77,7 @@ func ReadUnit(root safefile.Root, name string) (Unit, error) {
 	if masked(root, files[0]) {
 		return Unit{}, fmt.Errorf("the unit %s is masked: %w", name, fs.ErrNotExist)
 	}
-	for _, dir := range slices.Backward(unitDirs) {
-		for _, candidate := range slices.Backward(append(names, "service")) {
-			conf, _ := root.ListFiles(dir + "/" + candidate + ".d")
-			for _, file := range conf {
-				if strings.HasSuffix(file, ".conf") {
-					dropIns[file] = dir + "/" + candidate + ".d/" + file
-				}
-			}
-		}
-	}
-	for _, file := range slices.Sorted(maps.Keys(dropIns)) {
-		files = append(files, dropIns[file])
-	}
+	files = append(files, dropIns(root, names)...)
 
 	u := Unit{Name: name}
 	for _, file := range files {
@@ -109,14 +95,64 @@ func ReadUnit(root safefile.Root, name string) (Unit, error) {
 	return u, nil
 }
 
+// dropIns lists the drop-ins of a unit that goes by the given names, in the order in which they apply.
+func dropIns(root safefile.Root, names []string) (files []string) {
+	// a-b-c.service also takes those of a-b-.service and a-.service.
+	prefix, _, _ := strings.Cut(names[0], "@")
+	for i := len(prefix) - 1; i > 0; i-- {
+		if prefix[i] == '-' {
+			names = append(names, prefix[:i+1]+".service")
+		}
+	}
+	// Of two with one file name the first found counts, and those for every service yield to all others.
+	found := map[string]string{}
+	for _, candidates := range [][]string{names, {"service"}} {
+		for _, dir := range unitDirs {
+			for _, candidate := range candidates {
+				conf, _ := root.ListFiles(dir + "/" + candidate + ".d")
+				for _, file := range conf {
+					if strings.HasSuffix(file, ".conf") && file[0] != '.' && found[file] == "" {
+						found[file] = dir + "/" + candidate + ".d/" + file
+					}
+				}
+			}
+		}
+	}
+	for _, file := range slices.Sorted(maps.Keys(found)) {
+		files = append(files, found[file])
+	}
+	return files
+}
+
+// masked reports whether file is empty or a link to /dev/null.
 func masked(root safefile.Root, file string) bool {
 	target, _ := root.Readlink(file)
-	return target == "/dev/null"
+	info, err := root.Stat(file)
+	return target == "/dev/null" || err == nil && info.Mode().IsRegular() && info.Size() == 0
+}
+
+// tidy drops what systemd passes over and the library trips on: a BOM, carriage returns,
+// lines that set nothing, and comments, which neither continue a line nor end a continued one.
+func tidy(content string) string {
+	var out strings.Builder
+	continued := false
+	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
+		line = strings.TrimRight(line, "\r\n")
+		switch start := strings.TrimSpace(line); {
+		case strings.HasPrefix(start, "#") || strings.HasPrefix(start, ";"):
+		case continued || strings.HasPrefix(start, "[") || strings.Contains(line, "="):
+			out.WriteString(line + "\n")
+			continued = strings.HasSuffix(line, `\`)
+		}
+	}
+	return out.String()
 }
 
 func (u *Unit) parse(file string, content []byte) error {
-	options, err := unit.DeserializeOptions(bytes.NewReader(content))
-	if err != nil {
+	options, err := unit.DeserializeOptions(strings.NewReader(tidy(string(content))))
+	if errors.Is(err, unit.ErrLineTooLong) {
+		return fmt.Errorf("%s has a line over the limit of %d bytes: continue it with a backslash", file, unit.SYSTEMD_LINE_MAX)
+	} else if err != nil {
 		// The library's message quotes the line, which may hold a password.
 		return fmt.Errorf("%s is not a valid unit file: check it with systemd-analyze verify", file)
 	}
