@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	severity = regexp.MustCompile(`\b(LOG|WARNING|ERROR|FATAL|PANIC|DETAIL|CONTEXT|HINT|DEBUG): +`)
+	severity = regexp.MustCompile(`\b(LOG|WARNING|ERROR|FATAL|PANIC|DETAIL|CONTEXT|HINT|DEBUG|STATEMENT|QUERY): +`)
 	// The server logs the causes of a fatal error as mere LOG lines before it.
 	cause = regexp.MustCompile(`\b(invalid|unrecognized|syntax error|could not|cannot|outside the valid range|requires|end-of-line|missing|not in name=value)\b`)
 
@@ -18,11 +18,17 @@ var (
 		pattern *regexp.Regexp
 		keep    string
 	}{
-		{regexp.MustCompile(`(?i)((?:passw(?:or)?d|secrets?|passphrase)\s*=).*`), "$1[hidden]"},
+		// This comes first: the others cut a line short, and could take the "@" that it looks for.
 		{regexp.MustCompile(`(://[^/:@\s]*:).*@`), "$1[hidden]@"},
+		{regexp.MustCompile(`(?i)((?:passw(?:or)?d|secret|passphrase|token)\w*\s*=).*`), "$1[hidden]"},
+		{regexp.MustCompile(`(?i)(password\s+)(?:e?'|\$).*`), "$1[hidden]"},
 		// These quote a piece of the faulty line, which may be a piece of a password.
-		{regexp.MustCompile(`(near token|not in name=value format:|invalid authentication method|unrecognized authentication option name:) .*`), "$1 [hidden]"},
-		{regexp.MustCompile(`(invalid value for parameter "[^"]*(?:conninfo|command|pass|secret|key|token)[^"]*"):.*`), "$1"},
+		{regexp.MustCompile(`(near token|not in name=value format:|invalid authentication method|unrecognized authentication option name:|` +
+			`invalid connection (?:type|option|string syntax:)|invalid integer value|RADIUS secret list) .*`), "$1 [hidden]"},
+		{regexp.MustCompile(`(parameter "[^"]*(?:conninfo|command|pass|secret|key|token)[^"]*")(?::| changed to).*`), "$1"},
+		// A shell command can hold one in any form.
+		{regexp.MustCompile(`(command was:) .*`), "$1 [hidden]"},
+		{regexp.MustCompile(`(command) ".*"`), "$1 [hidden]"},
 	}
 )
 
