@@ -38,8 +38,10 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 		return nil, nil
 	}
 	count := assignments[len(assignments)-1].Pages
+	// No host has this many, and the cap keeps the products below from overflowing.
+	most := k.DefaultSize.Cover(4096 * size.TB)
 	// If someone has removed our comment, the default policy decides.
-	pool := k.DefaultSize.Times(min(count, 1<<40/size.Pages(k.DefaultSize>>20+1)))
+	pool := k.DefaultSize.Times(min(count, most))
 	least, fallback := pool*100/size.Bytes(Default().MaxMemoryPercent), size.Pages(0)
 	for line := range strings.Lines(string(sysctlFile)) {
 		var text string
@@ -47,7 +49,7 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 		if _, err := fmt.Sscanf(line, guardFormat, &text, &pages); err == nil {
 			if recorded, err := size.Parse(text); err == nil {
 				// The count may have been raised by hand since.
-				least, fallback = max(recorded, pool*100/95), max(min(pages, count), 0)
+				least, fallback = max(recorded, pool*100/95), max(min(pages, count, most), 0)
 			}
 		}
 	}

@@ -33,8 +33,11 @@ func Parse(content []byte) (Policy, error) {
 	if _, err := toml.Decode(text, &tables); err != nil {
 		var syntax toml.ParseError
 		if errors.As(err, &syntax) {
-			return Policy{}, fmt.Errorf(`line %d: %s (the file is TOML, where text and sizes go in straight quotes: page_size = "2MB")`,
-				syntax.Position.Line, syntax.Message)
+			hint := `the file is TOML, where text and sizes go in straight quotes: page_size = "2MB"`
+			if strings.Contains(syntax.Message, `\u00a0`) {
+				hint = "that is a no-break space, as pasted from a web page: type a plain one"
+			}
+			return Policy{}, fmt.Errorf("line %d: %s (%s)", syntax.Position.Line, syntax.Message, hint)
 		}
 		return Policy{}, err
 	}
@@ -46,6 +49,12 @@ func Parse(content []byte) (Policy, error) {
 		byName := c.Name != "" && c.ConfigFile == "" && c.BinDir == "" && c.Unit == ""
 		if c.DataDir == "" && !byName {
 			return Policy{}, fmt.Errorf("[[cluster]] number %d needs data_dir; a name alone serves only for page_size and skip", i+1)
+		}
+		same := func(other ClusterPolicy) bool {
+			return other.DataDir == c.DataDir && (c.DataDir != "" || other.Name == c.Name)
+		}
+		if first := slices.IndexFunc(policy.Clusters, same); first < i {
+			return Policy{}, fmt.Errorf("[[cluster]] number %d repeats number %d and would be ignored: merge the two", i+1, first+1)
 		}
 	}
 	return policy, nil

@@ -1,0 +1,164 @@
+package policies
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+const policyWithEveryKey = `# Every key, and none at its default.
+[pool]
+page_size = "1GB"
+headroom = "5%"
+other_users = "2GB"
+max_memory_percent = 70
+min_free_memory = "1536MB"
+on_shortfall = "degrade"
+
+[postgres]
+edit_config = false
+
+[boot]
+reserve = "cmdline"
+
+[restart]
+mode = "never"
+timeout = "90s"
+
+[discovery]
+owners = ["postgres", "PgSQL"]
+
+[[cluster]]
+data_dir = "/srv/Shop"
+name = "shop"
+config_file = "/etc/shop.conf"
+bindir = "/opt/pg/bin"
+unit = "shop.service"
+page_size = "2MB"
+
+[[cluster]]
+name = "17/test"
+skip = true
+`
+
+func TestAPolicyThatSaysNothingOrTheDefaultsIsTheDefault(t *testing.T) {
+	for _, text := range []string{"", "\ufeff", "# nothing\n[pool]\n", `
+		pool = {page_size = "auto", headroom = "0", other_users = "auto", max_memory_percent = 80, min_free_memory = "512MB", on_shortfall = "fail"}
+		postgres.edit_config = true
+		boot.reserve = "auto"
+		restart = {mode = "auto", timeout = "10m"}
+		discovery.owners = ["postgres"]`,
+	} {
+		if got, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(got, Default()) {
+			t.Errorf("%q gives %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
+	want := Policy{
+		PageSize: 1 << 30, HeadroomPercent: 5, OtherUsers: new(2 * size.GB), MaxMemoryPercent: 70, MinFreeMemory: 1536 * size.MB, Degrade: true,
+		Reserve: reserveCmdline, NeverRestart: true, Timeout: 90 * time.Second, Owners: []string{"postgres", "PgSQL"},
+		Clusters: []ClusterPolicy{
+			{DataDir: "/srv/Shop", Name: "shop", ConfigFile: "/etc/shop.conf", BinDir: "/opt/pg/bin", Unit: "shop.service", PageSize: 2 << 20},
+			{Name: "17/test", Skip: true},
+		},
+	}
+	for name, replacements := range map[string][]string{
+		"as it is":          nil,
+		"CRLF":              {"\n", "\r\n"},
+		"CR":                {"\n", "\r"},
+		"BOM":               {"# Every", "\ufeff# Every"},
+		"a Latin-1 comment": {"Every", "Gr\xf6\xdfe"},
+		"letter case":       {"degrade", "Degrade", "cmdline", "CMDLINE", "never", "Never", "1GB", "1gb", "90s", "90S", "false", `"False"`},
+		"size spellings":    {"1GB", "1 GiB", "2GB", "2G", "1536MB", "1.5GB", "2MB", "2048kB"},
+		"other spellings":   {"5%", " 5 % ", "70", `"70%"`, "90s", "1 minute 30 secs", "true", `"yes"`, "/srv/Shop", "/srv//Shop/"},
+	} {
+		got, err := Parse([]byte(strings.NewReplacer(replacements...).Replace(policyWithEveryKey)))
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestHeadroomMayBeASize(t *testing.T) {
+	if got, err := Parse([]byte(`pool.headroom = "64M"`)); got.Headroom != 64*size.MB || got.HeadroomPercent != 0 || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestPolicyFaultsGiveTheLineAndTheCause(t *testing.T) {
+	for _, c := range []struct{ old, faulty, want string }{
+		{"headroom", "hedroom", `line 4: unknown key "pool.hedroom"; the nearest known key is "pool.headroom"`},
+		{"headroom", "Headroom", `line 4: unknown key "pool.Headroom"; the nearest known key is "pool.headroom"`},
+		{"headroom", "timeout", `line 4: unknown key "pool.timeout"; the nearest known key is "restart.timeout"`},
+		{"skip", "skipp", `line 33: unknown key "cluster.skipp"; the nearest known key is "cluster.skip"`},
+		{"skip", "pagesize", `line 33: unknown key "cluster.pagesize"; the nearest known key is "cluster.page_size"`},
+		{"[pool]\n", "", `line 2: unknown key "page_size"; the nearest known key is "pool.page_size"`},
+		{"[boot]", "[Boot]", `line 13: unknown table "Boot"; the nearest known one is "boot"`},
+		{"[boot]", "[[boot]]", "line 13: write [boot]"},
+		{`"1GB"`, "1GB", "line 3: "},
+		{`"1GB"`, "“1GB”", "straight quotes"},
+		{` "1GB"`, "\u00a0'1GB'", "no-break space"},
+		{`"1GB"`, `"3MB"`, `line 3: pool.page_size: "3MB" is not a page size`},
+		{`"5%"`, `"101%"`, "line 4: pool.headroom"},
+		{`"2GB"`, "512", "line 5: pool.other_users: 512 has no unit"},
+		{"70", "0.7", "line 6: pool.max_memory_percent"},
+		{"70", "nan", "line 6: pool.max_memory_percent"},
+		{"1536MB", "1,5GB", "line 7: pool.min_free_memory"},
+		{"degrade", "ignore", `line 8: pool.on_shortfall: "ignore" is not one of ["fail" "degrade"]`},
+		{"false", `"maybe"`, "line 11: postgres.edit_config"},
+		{`"90s"`, "90", "line 18: restart.timeout"},
+		{`"postgres", "PgSQL"`, `"postgres, pgsql"`, "line 21: discovery.owners"},
+		{`"PgSQL"`, "\n7,\n", "line 21: discovery.owners"},
+		{`"PgSQL"`, strings.Repeat("\n'a',", 300) + "7", "discovery.owners: it must be a list"},
+		{"/srv/Shop", "srv", `line 24: cluster.data_dir: "srv" is not an absolute path`},
+		{"shop.service", "../shop", "line 28: cluster.unit"},
+		{`name = "17/test"`, "", "number 2 needs data_dir"},
+		{`name = "17/test"`, `data_dir = "/srv/Shop/"`, "number 2 repeats number 1"},
+		{"# Every", "\xff\xfe#\x00", "save it as UTF-8"},
+		{"# Every", strings.Repeat("#", maxPolicySize), "larger than the limit"},
+	} {
+		for _, ending := range []string{"\n", "\r\n"} {
+			text := strings.ReplaceAll(strings.Replace(policyWithEveryKey, c.old, c.faulty, 1), "\n", ending)
+			if _, err := Parse([]byte(text)); !strings.Contains(fmt.Sprint(err), c.want) {
+				t.Errorf("with %.30q: got %v, want %s", c.faulty, err, c.want)
+				break
+			}
+		}
+	}
+}
+
+func FuzzPolicy(f *testing.F) {
+	for _, seed := range []string{policyWithEveryKey, `cluster = [{name = "a"}]`, "[cluster]", "[pool.a]\nb = [\n1]", "restart.timeout = '1h 5min'"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := Parse([]byte(text))
+		if err != nil {
+			if strings.Contains(err.Error(), "%!w(") && !strings.Contains(text, "%!w(") {
+				t.Errorf("the error has no cause: %v", err)
+			}
+			return
+		}
+		if p.MaxMemoryPercent < 1 || p.MaxMemoryPercent > 100 || p.Timeout < time.Second || min(p.Headroom, p.MinFreeMemory) < 0 || p.PageSize&(p.PageSize-1) != 0 {
+			t.Errorf("accepted %+v", p)
+		}
+		// The start hook reads the policy from the state.
+		var stored Policy
+		if data, err := json.Marshal(p); err != nil || json.Unmarshal(data, &stored) != nil || !reflect.DeepEqual(stored, p) {
+			t.Errorf("%+v is stored as %+v, %v", p, stored, err)
+		}
+		if strings.ContainsAny(text, "\r\ufeff") {
+			return
+		}
+		if windows, err := Parse([]byte("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))); err != nil || !reflect.DeepEqual(windows, p) {
+			t.Errorf("saved on Windows, %+v becomes %+v, %v", p, windows, err)
+		}
+	})
+}
