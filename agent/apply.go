@@ -143,7 +143,7 @@ func (s *session) converge(ctx context.Context, request policies.Request, how ma
 	var short *kernel.ShortError
 	if errors.As(err, &short) && s.report.Outcome == outcomeUndone && ctx.Err() == nil {
 		if d.WaitsForBoot(short.Size) && !slices.Contains(request.Short, short.Size) {
-			s.out.line("\nThe kernel has only %d of the %d pages of %s now, so they come with a reboot:\n", short.Granted, short.Asked, short.Size)
+			s.out.line("\nThe kernel cannot give %s now, so the plan goes by way of a reboot:\n", short.Size.Count(short.Asked))
 			request.Short, s.report.Outcome = append(request.Short, short.Size), outcomeUnchanged
 			return s.converge(ctx, request, manner{yes: true}, nil)
 		}

@@ -37,7 +37,7 @@ func (s *session) commands() *cobra.Command {
 	f.StringVar(&s.flags.stateDir, "state-dir", defaultStateDir, "keep the journal in `DIR`")
 	f.BoolVar(&s.flags.json, "json", false, "print one JSON object, on failure too")
 	f.BoolVar(&s.flags.detailed, "detailed-exitcode", false, "exit 2 if a dry run finds changes, 3 if a restart or reboot is owed")
-	f.StringVar(&s.flags.logLevel, "log-level", "warn", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
+	f.StringVar(&s.flags.logLevel, "log-level", "", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off (default warn; info in the journal)")
 
 	root.AddCommand(s.statusCommand(), s.planCommand(), s.applyCommand(), s.rollbackCommand(),
 		s.historyCommand(), s.bootCommand(), s.guardCommand())
@@ -51,6 +51,7 @@ func (s *session) command(use, short string, args cobra.PositionalArgs, body fun
 			return err
 		}
 		defer s.host.Close()
+		defer s.progress.end()
 		err := body(cmd.Context(), args)
 		if cause := context.Cause(cmd.Context()); err != nil && cause != nil && s.report.Outcome == outcomeUnchanged && !errors.Is(err, cause) {
 			return cause // whatever else went wrong may be the interruption's doing

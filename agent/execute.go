@@ -43,7 +43,9 @@ func (s *session) awaitSettled(ctx context.Context) error {
 	for _, instance := range s.leftStopped() {
 		service := actions.Service{Instance: instance, Timeout: s.options.Policy.Timeout}
 		s.progress.begin("look after " + instance.Name + ", which an earlier run left")
-		if _, err := service.Control(s.host).Settle(ctx); errors.Is(err, postgres.ErrStillBusy) {
+		control := service.Control(s.host)
+		control.Stirs() // a stop that was sent with that run's last breath must show first
+		if _, err := control.Settle(ctx); errors.Is(err, postgres.ErrStillBusy) {
 			return fmt.Errorf("cannot go on with %s: %w, so %w", instance.Name, err, plan.ErrHandsOff)
 		}
 	}
@@ -122,7 +124,7 @@ func (s *session) announce(number, of int, undoing bool, d plan.Description) {
 	if undoing {
 		label = "undo " + label
 	}
-	s.log.Info("step", "kind", d.Kind, "target", d.Target, "undoing", undoing)
+	s.log.Info(d.Summary, "undoing", undoing)
 	s.progress.begin(label)
 }
 

@@ -11,10 +11,15 @@ import (
 
 func newLogger(stderr io.Writer, level hclog.Level) hclog.Logger {
 	options := &hclog.LoggerOptions{Name: "pghuge", Level: level, Output: stderr}
-	if toJournal, _ := journal.StderrIsJournalStream(); toJournal && stderr == os.Stderr {
+	if isJournal(stderr) {
 		options.Output, options.DisableTime, options.Name = journalWriter{stderr}, true, ""
 	}
 	return hclog.New(options)
+}
+
+func isJournal(stderr io.Writer) bool {
+	toJournal, _ := journal.StderrIsJournalStream()
+	return toJournal && stderr == os.Stderr
 }
 
 // journalWriter gives each line its priority, and our name even inside PostgreSQL's unit.

@@ -56,7 +56,7 @@ func clusterRows(d policies.Decision) (rows []row) {
 	for _, c := range d.Clusters {
 		if !c.Selected {
 			if c.Counted && d.Sizes(c.Size) {
-				rows = append(rows, row{c.Name, fmt.Sprintf("not selected; it counts with %d pages of %s", c.Pages, c.Size)})
+				rows = append(rows, row{c.Name, fmt.Sprintf("not selected; it counts with %s", c.Size.Count(c.Pages))})
 			}
 			continue
 		}
@@ -72,8 +72,8 @@ func clusterRows(d policies.Decision) (rows []row) {
 		if c.Need.Err != nil {
 			about, how = "about ", "an estimate"
 		}
-		rows = append(rows, row{"", fmt.Sprintf("needs %s%s = %d pages of %s (shared_buffers %s + %s), %s",
-			about, c.Need.Bytes, c.Size.Cover(c.Need.Bytes), c.Size, c.Need.Buffers.Exact(), c.Need.Bytes-c.Need.Buffers, how)})
+		rows = append(rows, row{"", fmt.Sprintf("needs %s%s = %s (shared_buffers %s + %s), %s",
+			about, c.Need.Bytes, c.Size.Count(c.Size.Cover(c.Need.Bytes)), c.Need.Buffers.Exact(), c.Need.Bytes-c.Need.Buffers, how)})
 		if waste := c.Size.Times(c.Size.Cover(c.Need.Bytes)) - c.Need.Bytes; waste*50 > c.Need.Bytes {
 			rows = append(rows, row{"", fmt.Sprintf("rounding up to whole pages wastes %s", waste)})
 		}

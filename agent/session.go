@@ -52,6 +52,13 @@ type session struct {
 // begin checks the common flags and sets the session up. It touches nothing.
 func (s *session) begin(name string) error {
 	level := hclog.LevelFromString(s.flags.logLevel)
+	switch {
+	case s.flags.logLevel != "":
+	case isJournal(s.stderr):
+		level = hclog.Info
+	default:
+		level = hclog.Warn
+	}
 	if level == hclog.NoLevel {
 		return usage(fmt.Errorf("--log-level: %q is not one of trace, debug, info, warn, error and off", s.flags.logLevel))
 	}

@@ -153,6 +153,9 @@ func encode(value any) []byte {
 func (j *Journal[S]) write(name string, value any) error {
 	err := j.root.MakeDir(j.dir, 0o700)
 	if err == nil {
+		err = j.root.Trusted(j.dir) // someone else may have made it since Open
+	}
+	if err == nil {
 		err = j.root.Put(filepath.Join(j.dir, name), encode(value), 0o600)
 	}
 	if err != nil {

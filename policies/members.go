@@ -73,7 +73,7 @@ func (d *decider) enrol() {
 			d.note(Warning, patroniMember, m, "Set huge_pages and restart through Patroni, once pool.other_users has room for it.",
 				"Patroni runs it, so its settings and its service are left alone")
 		case d.Unattended && slices.Contains(d.State.RolledBack, c.DataDir):
-		case d.Unattended && m.known && c.Mode != pgconf.On && !m.deferred && !(m.degraded && c.Mode == pgconf.Try):
+		case d.Unattended && m.known && c.Mode != pgconf.On && !m.deferred && (!m.degraded || c.Mode != pgconf.Try):
 		case !m.live() && !named && !m.named && !d.leftStopped(m):
 			if !m.known {
 				d.note(Info, clusterIdle, m, "To set it up anyway, name it with --cluster.", "it is stopped and does not start at boot, so it gets no pages")
@@ -157,8 +157,8 @@ func (d *decider) noteFallback(m *member) {
 	pool, _ := d.Kernel.Pool(d.configuredSize(m.Cluster))
 	if pool.Size != 0 {
 		d.note(Warning, silentFallback, m, "`pghuge apply` moves it to huge pages.",
-			"huge_pages = try fell back to small pages without a word: it needs %d pages of %s and %d are free",
-			pool.Size.Cover(m.Need.Bytes), pool.Size, pool.Available())
+			"huge_pages = try fell back to small pages without a word: it needs %s and %d are free",
+			pool.Size.Count(pool.Size.Cover(m.Need.Bytes)), pool.Available())
 	}
 }
 

@@ -47,7 +47,7 @@ func (d *decider) persist() (add, release []actions.Step) {
 		case !p.inUse:
 		case route == reserveNone:
 			d.note(unreachable, notPersisted, nil, "Reserve them at boot by other means, or remove boot.reserve from the policy.",
-				`boot.reserve is "none", so pghuge does not bring the %d pages of %s back after a reboot`, p.Target, p.Size)
+				`boot.reserve is "none", so pghuge does not bring the %s back after a reboot`, p.Size.Count(p.Target))
 		case route == reserveSysctl && p.Size != d.Kernel.DefaultSize:
 			d.note(Blocker, notPersisted, nil, `Set boot.reserve to "auto" or "cmdline".`,
 				"vm.nr_hugepages counts only %s pages, so sysctl cannot reserve %s ones", d.Kernel.DefaultSize, p.Size)

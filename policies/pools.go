@@ -119,7 +119,7 @@ func (d *decider) deferPools() {
 		case p.Deferred:
 			d.out.RebootRequired = true
 			d.note(Warning, rebootRequired, nil, "Reboot when it suits you: pghuge never does. The start hook, or `pghuge boot`, then finishes the job.",
-				"the %d pages of %s come with the next boot; until then huge_pages stays as it is", p.Target, p.Size)
+				"the next boot reserves %s; until then huge_pages stays as it is", p.Size.Count(p.Target))
 		case p.peak > p.now && d.mayWaitForBoot(p):
 			d.note(Info, rebootPossible, nil, "",
 				"%s pages need aligned free memory; if the kernel has none to give now, they come with a reboot and nothing restarts until then", p.Size)
@@ -137,7 +137,7 @@ func (d *decider) noteIdle(p *pool) {
 	}
 	if idle > 0 {
 		d.note(Warning, idlePages, nil, "`pghuge apply` puts them to use or gives back its own; pool.other_users says how many are for others.",
-			"%d pages of %s (%s) are reserved and nothing uses them", idle, p.Size, p.Size.Times(idle))
+			"nothing uses %s (%s)", p.Size.Count(idle), p.Size.Times(idle))
 	}
 	if taken := min(idle, p.Need-d.holdings(p)); taken > 0 && p.inUse && !recorded && d.policy.OtherUsers == nil {
 		d.note(Info, idlePagesUsed, nil, "If they are meant for another program, set pool.other_users.",

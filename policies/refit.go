@@ -116,15 +116,15 @@ func (d *decider) startSettings(m *member, effort Effort) []actions.Step {
 	case effort != GiveUp:
 		return nil
 	case m.Mode != pgconf.On:
-		d.note(Warning, poolShort, m, lessMemory+"see the reasons above.", "its %d pages of %s cannot be had, so it starts on small pages", m.Pages, m.Size)
+		d.note(Warning, poolShort, m, lessMemory+"see the reasons above.", "its %s cannot be had, so it starts on small pages", m.Size.Count(m.Pages))
 		return nil
 	case !m.known || !d.policy.Degrade || !d.policy.EditConfig:
 		d.note(Warning, poolShort, m, lessMemory+`set huge_pages = try; on_shortfall = "degrade" does that by itself.`,
-			"its %d pages of %s cannot be had, and with huge_pages = on it will refuse to start", m.Pages, m.Size)
+			"its %s cannot be had, and with huge_pages = on it will refuse to start", m.Size.Count(m.Pages))
 		return nil
 	}
 	d.note(Warning, degraded, m, "It returns to huge pages at the first start that can get them.",
-		"its %d pages of %s cannot be had, so huge_pages is set to try and it starts on small pages", m.Pages, m.Size)
+		"its %s cannot be had, so huge_pages is set to try and it starts on small pages", m.Size.Count(m.Pages))
 	i := slices.IndexFunc(d.out.State.Clusters, func(entry Managed) bool { return entry.DataDir == m.DataDir })
 	d.out.State.Clusters[i].Degraded = true
 	return d.set(m, "huge_pages", string(pgconf.Try), string(pgconf.Try))

@@ -62,7 +62,7 @@ func (d *decider) set(m *member, name, value, shows string) []actions.Step {
 		return nil
 	}
 	for _, other := range d.members {
-		if _, reads := other.Config.Files[path]; reads && other != m && !(other.target && other.Size == m.Size) {
+		if _, reads := other.Config.Files[path]; reads && other != m && (!other.target || other.Size != m.Size) {
 			d.note(Blocker, configShared, m, "Select both with the same page size, or set "+name+" in a file of this cluster's own.",
 				"%s is also read by %s, which this run does not give the same pages", path, other.Name)
 			return nil

@@ -77,6 +77,7 @@ func (d *decider) chooseLeavers(r Reversal, current State) {
 	for _, m := range d.members {
 		touched := actions.Touch(r.Steps, m.DataDir)
 		_, managed := current.Managed(m.DataDir)
+		managed = managed || slices.Contains(current.RolledBack, m.DataDir) && !slices.Contains(r.Before.State.RolledBack, m.DataDir)
 		if m.Server == nil || !m.Server.Huge || !touched && (!managed || m.known) {
 			continue
 		}
@@ -122,6 +123,13 @@ func (d *decider) returnPools(before Snapshot) {
 func (d *decider) rememberUndo(current State) {
 	next := &d.out.State
 	d.out.Unfinished = d.out.Unfinished || slices.ContainsFunc(d.members, func(m *member) bool { return m.RestartPending })
+	for _, p := range d.pools {
+		if p.Managed && !p.inUse && p.after > p.Target && !d.out.Unfinished {
+			d.out.Unfinished = true
+			d.note(Warning, pagesStillHeld, nil, "Stop it, run `pghuge rollback` again, and start it.",
+				"a server that pghuge does not manage has taken %s, which stay until it lets go", p.Size.Count(p.after-p.Target))
+		}
+	}
 	if d.out.Unfinished {
 		next.Pools, next.Disabled = d.State.Pools, union(next.Disabled, current.Disabled)
 		if !slices.ContainsFunc(d.out.Steps, func(s actions.Step) bool { _, ok := s.(*actions.BootArgs); return ok }) {

@@ -50,7 +50,7 @@ func (c Control) Stop(ctx context.Context) error {
 			Args: []string{c.Instance.program("pg_ctl"), "stop", "-m", "fast", "-W"},
 			User: &c.Instance.Owner, Env: []string{"PGDATA=" + c.Instance.DataDir, "LC_ALL=C"},
 		})
-		if err != nil {
+		if err != nil && !c.Stirs() {
 			return result.Explain(err)
 		}
 	}
@@ -92,6 +92,18 @@ func (c Control) Restart(ctx context.Context) (*Server, error) {
 		return nil, err
 	}
 	return c.launch(ctx, systemd.Start)
+}
+
+// Stirs reports whether the server is, or within a moment will be, anything but ready.
+// It takes a postmaster that long to show that it has been told to stop.
+func (c Control) Stirs() bool {
+	for range 25 {
+		if server := c.Server(c.Instance); server == nil || !server.Ready() {
+			return true
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return false
 }
 
 func (c Control) unitRuns(ctx context.Context, server *Server) bool {

@@ -90,7 +90,10 @@ func parsePidFile(content string) Server {
 	}
 	s.Port, _ = strconv.Atoi(lines[3])
 	if s.Socket = lines[4]; s.Socket == "" {
-		s.Socket = strings.NewReplacer("*", "localhost", "0.0.0.0", "localhost").Replace(lines[5])
+		s.Socket = lines[5]
+	}
+	if s.Socket == "*" || s.Socket == "0.0.0.0" {
+		s.Socket = "localhost"
 	}
 	if s.Phase = Phase(strings.TrimSpace(lines[7])); s.Phase == "" && s.PID != 0 {
 		s.Phase = Starting

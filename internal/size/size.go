@@ -97,3 +97,11 @@ func (s PageSize) Cover(b Bytes) Pages { return Pages((int64(b) + int64(s) - 1) 
 
 // Times is the memory in n pages.
 func (s PageSize) Times(n Pages) Bytes { return Bytes(int64(s) * int64(n)) }
+
+// Count spells n pages for a reader: "1 page of 1GB".
+func (s PageSize) Count(n Pages) string {
+	if n == 1 {
+		return "1 page of " + s.String()
+	}
+	return fmt.Sprintf("%d pages of %s", n, s)
+}

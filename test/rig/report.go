@@ -1,0 +1,142 @@
+// Package rig is what the end-to-end tests share: the sandbox, real clusters, the real pool, and pghuge's report.
+package rig
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Report is one run of pghuge with --json, read as an outside program would read it.
+type Report struct {
+	Outcome        string `json:"outcome"`
+	Changed        bool   `json:"changed"`
+	RestartPending bool   `json:"restart_pending"`
+	RebootRequired bool   `json:"reboot_required"`
+	Error          *struct{ ID, Message string }
+	Clusters       []ClusterReport
+	Pools          []PoolReport
+	Steps          []struct{ Kind, Target, Summary, Diff string }
+	Findings       []Finding
+	Runs           []struct{ Command, Outcome string }
+
+	Code           int    `json:"-"`
+	Stdout, Stderr string `json:"-"`
+	t              testing.TB
+}
+
+// ClusterReport is an element of "clusters".
+type ClusterReport struct {
+	DataDir        string `json:"data_dir"`
+	Name, Sizing   string
+	Unit, Verdict  string
+	Running        bool
+	PID, Version   int
+	Configured     string `json:"huge_pages_configured"`
+	OnHugePages    bool   `json:"on_huge_pages"`
+	PageSizeActual int64  `json:"page_size_actual_bytes"`
+	PageSizeWanted int64  `json:"page_size_wanted_bytes"`
+	SharedMemory   int64  `json:"shared_memory_bytes"`
+	PagesNeeded    int    `json:"pages_needed"`
+}
+
+// PoolReport is an element of "pools".
+type PoolReport struct {
+	PageSize int64 `json:"page_size_bytes"`
+	Current  int   `json:"current_pages"`
+	Target   int   `json:"target_pages"`
+}
+
+// Finding is an element of "findings".
+type Finding struct{ ID, Severity, Cluster, Message, Fix string }
+
+// ParseReport reads what a run printed.
+func ParseReport(t testing.TB, code int, stdout, stderr string) Report {
+	t.Helper()
+	r := Report{Code: code, Stdout: stdout, Stderr: stderr, t: t}
+	if err := json.Unmarshal([]byte(stdout), &r); err != nil {
+		r.fail("the output is not one JSON object: %v", err)
+	}
+	return r
+}
+
+func (r Report) fail(format string, args ...any) {
+	r.t.Helper()
+	r.t.Fatalf(format+"\nexit %d\n%s\n%s", append(args, r.Code, r.Stdout, r.Stderr)...)
+}
+
+// Want asserts the exit code and the outcome.
+func (r Report) Want(code int, outcome string) Report {
+	r.t.Helper()
+	if r.Code != code || r.Outcome != outcome {
+		r.fail("want exit %d and outcome %q", code, outcome)
+	}
+	return r
+}
+
+// WantSteps asserts the kinds of the steps, given in order with spaces between.
+func (r Report) WantSteps(kinds string) Report {
+	r.t.Helper()
+	var got []string
+	for _, step := range r.Steps {
+		got = append(got, step.Kind)
+	}
+	if strings.Join(got, " ") != kinds {
+		r.fail("the steps are %q, want %q", got, kinds)
+	}
+	return r
+}
+
+func containsAll(text string, parts []string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+// WantFinding asserts a finding whose message and fix mention every part.
+func (r Report) WantFinding(severity, id string, parts ...string) Report {
+	r.t.Helper()
+	if !slices.ContainsFunc(r.Findings, func(f Finding) bool {
+		return f.ID == id && f.Severity == severity && containsAll(f.Message+" "+f.Fix, parts)
+	}) {
+		r.fail("want the %s %s, mentioning %q", severity, id, parts)
+	}
+	return r
+}
+
+// WantRefusal asserts that a blocker stopped the run.
+func (r Report) WantRefusal(id string, parts ...string) Report {
+	r.t.Helper()
+	return r.Want(1, "refused").WantFinding("blocker", id, parts...)
+}
+
+// WantError asserts an error whose message mentions every part.
+func (r Report) WantError(id string, parts ...string) Report {
+	r.t.Helper()
+	if r.Error == nil || r.Error.ID != id || !containsAll(r.Error.Message, parts) {
+		r.fail("want the error %s, mentioning %q", id, parts)
+	}
+	return r
+}
+
+// Has reports whether there is a finding with this id.
+func (r Report) Has(id string) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.ID == id })
+}
+
+// Cluster returns the entry with this name or data directory.
+func (r Report) Cluster(name string) ClusterReport {
+	r.t.Helper()
+	i := slices.IndexFunc(r.Clusters, func(c ClusterReport) bool { return c.Name == name || c.DataDir == name })
+	if i < 0 {
+		r.fail("want the cluster %s", name)
+	}
+	return r.Clusters[i]
+}
+
+// Equal asserts that a value is as wanted.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}

@@ -1,0 +1,92 @@
+package rig
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Read returns a file's content.
+func Read(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	Must(t, err)
+	return string(data)
+}
+
+// Write creates or overwrites a file, and the directories above it.
+func Write(t testing.TB, path, content string) {
+	t.Helper()
+	Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	Must(t, os.WriteFile(path, []byte(content), 0o644))
+}
+
+// Policy writes the default policy file.
+func Policy(t testing.TB, text string) { Write(t, "/etc/pghuge/pghuge.toml", text) }
+
+// Sh runs a script with arguments and returns its trimmed output.
+func Sh(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command("bash", append([]string{"-euo", "pipefail", "-c", script, "bash"}, args...)...)
+	cmd.Dir = "/"
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", script, args, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// Run is a pghuge that has been started.
+type Run struct {
+	*exec.Cmd
+	t              testing.TB
+	stdout, stderr strings.Builder
+}
+
+// Command prepares `pghuge --json args`, behind the words of a wrapper if there is one.
+func Command(t testing.TB, wrapper []string, args ...string) *Run {
+	words := append(append(wrapper, "pghuge", "--json"), args...)
+	r := &Run{Cmd: exec.Command(words[0], words[1:]...), t: t}
+	r.Dir, r.Cmd.Stdout, r.Cmd.Stderr = "/", &r.stdout, &r.stderr
+	return r
+}
+
+// Report starts the run if need be, waits for it and reads its output.
+func (r *Run) Report() Report {
+	r.t.Helper()
+	if r.Process == nil {
+		Must(r.t, r.Start())
+	}
+	if err := r.Wait(); !errors.As(err, new(*exec.ExitError)) {
+		Must(r.t, err)
+	}
+	return ParseReport(r.t, r.ProcessState.ExitCode(), r.stdout.String(), r.stderr.String())
+}
+
+// Pghuge runs the built binary with --json.
+func Pghuge(t testing.TB, args ...string) Report {
+	t.Helper()
+	return Command(t, nil, args...).Report()
+}
+
+// Await waits for a condition. Its limit is there to end a hang, not to measure anything.
+func Await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("still waiting until " + what)
+		}
+	}
+}
