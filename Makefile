@@ -1,29 +1,47 @@
 PREFIX ?= /usr
 BIN ?= bin/pghuge
 PGHUGE_TOOLS ?= /opt/pghuge-test
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+VERSION ?= $(shell scripts/version.sh)
+COMMIT ?= $(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
+DIST ?= dist
+ARCHES ?= amd64 arm64
+FORMATS ?= deb rpm tar
 export PGHUGE_TOOLS
 
 IS_ROOT := $(filter 0,$(shell id -u))
 UNITS := $(wildcard packaging/systemd/*)
+SHARE := $(DESTDIR)$(PREFIX)/share
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 
-.PHONY: build install demo lint test test-vm bench fuzz clean
+.PHONY: build install package demo lint test test-packages test-vm bench fuzz clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/pghuge/pghuge/agent.version=$(VERSION)' -o $(BIN) ./cmd/pghuge
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.version=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
 
 # Changes no memory setting and restarts nothing. The guard idles until a pool is persisted.
 install: build
-	install -D -m 755 $(BIN) '$(DESTDIR)$(PREFIX)/bin/pghuge'
+	install -D -m 755 '$(BIN)' '$(DESTDIR)$(PREFIX)/bin/pghuge'
 	install -d '$(DESTDIR)$(PREFIX)/lib/systemd/system'
 	for unit in $(UNITS); do \
 		target='$(DESTDIR)$(PREFIX)'/lib/systemd/system/$${unit##*/}; \
 		sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $$unit >"$$target" && chmod 644 "$$target" || exit; \
 	done
-	install -D -m 755 packaging/dracut/99pghuge/module-setup.sh '$(DESTDIR)/usr/lib/dracut/modules.d/99pghuge/module-setup.sh'
-	install -D -m 644 packaging/dracut/pghuge.conf '$(DESTDIR)/usr/lib/dracut/dracut.conf.d/50-pghuge.conf'
+	for file in packaging/dracut/*/*; do \
+		install -D -m 755 $$file '$(DESTDIR)'/usr/lib/dracut/modules.d/$${file#packaging/dracut/} || exit; \
+	done
+	for file in packaging/dracut/*.conf; do \
+		install -D -m 644 $$file '$(DESTDIR)'/usr/lib/dracut/dracut.conf.d/50-$${file##*/} || exit; \
+	done
+	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*); do \
+		install -D -m 644 $$file '$(SHARE)'/pghuge/$${file#packaging/} || exit; \
+	done
+	install -d '$(SHARE)/doc/pghuge'
+	umask 022 && scripts/notices.sh >'$(SHARE)/doc/pghuge/NOTICES'
+	umask 022 && share=$$(realpath '$(SHARE)') && CGO_ENABLED=0 GOARCH= go -C tools run -trimpath ./manuals "$$share" '$(VERSION)'
 	if [ -z '$(DESTDIR)' ] && command -v systemctl >/dev/null; then systemctl enable pghuge-guard.service; fi
+
+package:
+	VERSION='$(VERSION)' DIST='$(DIST)' ARCHES='$(ARCHES)' FORMATS='$(FORMATS)' scripts/package.sh
 
 demo: build
 	@[ -n '$(IS_ROOT)' ] || { echo 'make demo needs root, to resize the huge page pool.' >&2; exit 1; }
@@ -33,7 +51,8 @@ demo: build
 lint:
 	scripts/setup.sh lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	go vet -tags vm ./...
+	go vet -tags vm,packages ./...
+	go -C tools vet ./...
 	$(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run
 	shellcheck $(SCRIPTS)
 
@@ -47,8 +66,13 @@ ifndef IS_ROOT
 	@echo '(test/host, and the fault sweep in agent) and the tests of acting as another user.'
 endif
 
+test-packages:
+	scripts/setup-packages.sh
+	go test -count 1 -tags packages ./test/packaging
+
 test-vm:
 	scripts/setup-vm.sh
+	scripts/setup-packages.sh
 	go test -tags vm -timeout 40m -parallel 2 ./test/vm
 
 # pghuge's own cost, as ratios in one run.

@@ -1,0 +1,11 @@
+#!/bin/sh
+# A timer that was left running would fail at every tick.
+set -e
+
+if [ "$1" = remove ] && [ -z "${DPKG_ROOT-}" ] && [ -d /run/systemd/system ]; then
+	for timer in /usr/lib/systemd/system/pghuge*.timer; do
+		if [ -e "$timer" ]; then
+			deb-systemd-invoke stop "${timer##*/}" >/dev/null || true
+		fi
+	done
+fi

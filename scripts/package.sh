@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Packs what `make install` installs. `make package` runs this, and gives it its variables.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+: "${VERSION:?}" "${DIST:?}" "${ARCHES:?}" "${FORMATS:?}"
+umask 022
+
+nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+export MAINTAINER='pghuge maintainers <pghuge@example.org>'
+export VERSION ARCH TREE
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/out"
+
+# Debian has its own places for zsh's completions and the notices, and wants a changelog.
+debianize() {
+	local share=$TREE/usr/share
+	mv "$share"/zsh/{site-functions,vendor-completions}
+	mv "$share"/doc/pghuge/{NOTICES,copyright}
+	install -D -m 644 packaging/deb/lintian-overrides "$share/lintian/overrides/pghuge"
+	printf 'pghuge (%s) unstable; urgency=medium\n\n  * Built from the source; its git log has the changes.\n\n -- %s  %s\n' \
+		"$VERSION" "$MAINTAINER" "$(date -uR -d "@$SOURCE_DATE_EPOCH")" | gzip -9n >"$share/doc/pghuge/changelog.gz"
+}
+
+for ARCH in $ARCHES; do
+	name=pghuge-$VERSION-linux-$ARCH
+	make --no-print-directory --silent install GOARCH="$ARCH" BIN="$work/pghuge" DESTDIR="$work/$name" PREFIX=/usr VERSION="$VERSION"
+	gzip -9n "$work/$name"/usr/share/man/man8/*
+	find "$work/$name" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
+	for format in $FORMATS; do
+		if [[ $format == tar ]]; then
+			tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner -czf "$work/out/$name.tar.gz" "$name"
+			continue
+		fi
+		TREE=$work/$ARCH-$format
+		cp -a "$work/$name" "$TREE"
+		if [[ $format == deb ]]; then
+			debianize
+		fi
+		CGO_ENABLED=0 go run "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target "$work/out" >/dev/null
+	done
+done
+
+(cd "$work/out" && sha256sum pghuge* >SHA256SUMS)
+mkdir -p "$DIST"
+rm -f "$DIST"/pghuge[-_][0-9]*.{deb,rpm,tar.gz}
+mv "$work"/out/* "$DIST"
+cat "$DIST/SHA256SUMS"
