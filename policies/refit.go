@@ -35,12 +35,17 @@ func Refit(f Facts, unit string, effort Effort) Decision {
 		d.policy.Headroom, d.policy.HeadroomPercent = 0, 0
 	}
 	d.sizePools()
+	startsOn := starting.Size
+	if starting.deferred {
+		startsOn = d.configuredSize(starting.Cluster)
+	}
 	for _, p := range d.pools {
-		switch {
-		case slices.ContainsFunc(d.members, func(m *member) bool {
+		awaitsBoot := slices.ContainsFunc(d.members, func(m *member) bool {
 			return m.Size == p.Size && m.deferred && m.past.DeferredIn == d.Kernel.BootID
-		}) && d.needs(starting, p.Size) == 0:
-			p.Deferred, p.peak, p.after = true, p.now, p.now
+		})
+		switch {
+		case p.Size != startsOn && (awaitsBoot || effort == Barely):
+			p.peak, p.after = p.now, p.now
 		case effort == Barely:
 			// Only what is missing for this start is added, and nothing is taken away.
 			p.after = max(p.now, p.Held()+d.needs(starting, p.Size))
@@ -84,25 +89,17 @@ func (d *decider) enrolStart(unit string, effort Effort) (starting *member) {
 		}
 		starting, m.Selected = m, true
 		pool, _ := d.Kernel.Pool(m.Size)
-		// Before the reboot that a deferred move waits for, this start goes by the settings as they are.
-		waits := m.deferred && m.past.DeferredIn == d.Kernel.BootID && pool.Available() < m.Size.Cover(c.Need.Bytes)
-		if waits {
-			m.Size = d.configuredSize(c)
-		}
+		// Until a deferred move has its pages, a start goes by the settings as they are. After the reboot, one try is made to get them.
+		waits := m.deferred && pool.Available() < m.Size.Cover(c.Need.Bytes) && (m.past.DeferredIn == d.Kernel.BootID || effort != Whole)
 		m.degraded = m.degraded && c.Mode == pgconf.Try // any other value is the operator's
 		m.target = m.known && c.Need.Err == nil && effort != GiveUp && (m.deferred && !waits || m.degraded)
 		if m.target {
 			m.deferred, m.degraded = false, false
 		}
 		d.count(m, true)
-		if effort == GiveUp || waits && c.Mode != pgconf.On {
-			m.Counted = false
-		}
-		if waits {
-			m.Size, m.Pages = m.past.PageSize, m.past.PageSize.Cover(m.bytes)
-			if !m.Counted {
-				return nil
-			}
+		m.Counted = m.Counted && effort != GiveUp
+		if waits && c.Mode != pgconf.On {
+			return nil
 		}
 	}
 	return starting

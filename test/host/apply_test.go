@@ -219,3 +219,15 @@ func TestRollbackKeepsOtherPeoplesEdits(t *testing.T) {
 	rig.Equal(t, "huge_pages", c.SQL("show huge_pages"), "off")
 	rig.Equal(t, "the pool", rig.Pool(t), 0)
 }
+
+func TestAStartOnSmallPagesIsNoSuccess(t *testing.T) {
+	c := running(t)
+	files := c.Files()
+	// This pg_ctl slips in an option of its own, so the start works and misses the pages.
+	rig.Sh(t, `mkdir -p /var/lib/wrapped; cd /var/lib/wrapped; ln -sf "$1"/{postgres,psql} .
+		printf '#!/bin/sh\nexec %s/pg_ctl "$@" -o --huge_pages=off\n' "$1" >pg_ctl; chmod 755 pg_ctl`, c.BinDir)
+	apply(t, "--bindir", "/var/lib/wrapped").Want(1, "undone").WantError("failed", "on 4kB pages and not on 2MB pages")
+	c.WantHuge(false)
+	rig.Equal(t, "the files", c.Files(), files)
+	rig.Equal(t, "the pool", rig.Pool(t), 0)
+}

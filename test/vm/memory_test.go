@@ -12,7 +12,10 @@ func (g guest) fragment() {
 	g.Copy("testdata/fragment.py", "/run/fragment.py")
 	g.Run(`rm -f /run/fragmented
 		systemd-run --quiet --unit fragment python3 /run/fragment.py
-		timeout 200 sh -c 'until [ -e /run/fragmented ]; do sleep 0.5; done'`)
+		until [ -e /run/fragmented ]; do
+			systemctl is-active --quiet fragment || { journalctl -u fragment; exit 1; }
+			sleep 1
+		done`)
 }
 
 func TestFragmentedMemoryIsGivenBackAndARebootOffered(t *testing.T) {

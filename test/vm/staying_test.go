@@ -126,3 +126,16 @@ func TestThePoolLiesOnTheNodesThatTheUnitMayUse(t *testing.T) {
 	rig.Equal(t, "the pages on node 1 after the hook", onNode(1), need)
 	rig.Equal(t, "the pool", g.pool(), need)
 }
+
+func TestTheManualsWayThroughPgUpgradecluster(t *testing.T) {
+	g := start(t)
+	g.sql(5432, "create table kept as select 1")
+	g.apply()
+	// The guest has one major, so the upgrade is to a new cluster of the same one. It starts both just as any other does.
+	g.Run("pghuge rollback --all --yes && pg_upgradecluster -v 17 --rename new 17 main && pghuge apply --yes")
+
+	status := g.pghuge("status")
+	rig.Equal(t, "the rows", g.sql(5432, "select count(*) from kept"), "1")
+	rig.Equal(t, "the new cluster on huge pages", status.Cluster("17/new").OnHugePages, true)
+	rig.Equal(t, "the pool, without the old cluster", g.pool(), status.Cluster("17/new").PagesNeeded)
+}
