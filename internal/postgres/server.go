@@ -66,6 +66,9 @@ func (h Host) Server(i Instance) *Server {
 	return h.describe(i, p)
 }
 
+// ScratchServer describes the caller's own postmaster in a scratch directory, where Server sees none.
+func (h Host) ScratchServer(i Instance, pid int) *Server { return h.describe(i, process{pid: pid}) }
+
 func (h Host) describe(i Instance, p process) *Server {
 	s := parsePidFile(h.files(i).Text(filepath.Join(i.DataDir, "postmaster.pid")))
 	if s.PID != p.pid {

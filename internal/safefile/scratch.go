@@ -48,5 +48,29 @@ func fill(dir string, files map[string][]byte) error {
 	return nil
 }
 
+// ScratchIn makes an empty private directory in parent, for data too large for memory. Scratches finds it again by its label.
+func (r Root) ScratchIn(parent, label string) (string, error) {
+	return get(r, func() (string, error) { return os.MkdirTemp(parent, scratchPrefix+label) })
+}
+
+// Scratches lists what is named like a directory that ScratchIn made. Anyone may have made it.
+func Scratches(parent, label string) (dirs []string) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), scratchPrefix+label) {
+			dirs = append(dirs, filepath.Join(parent, entry.Name()))
+		}
+	}
+	return dirs
+}
+
+// RemoveScratch deletes a scratch directory with all that is in it.
+func (r Root) RemoveScratch(dir string) error {
+	if !IsScratch(dir) {
+		return fmt.Errorf("%s is not a scratch directory", dir)
+	}
+	return r.user.do(func() error { return os.RemoveAll(dir) })
+}
+
 // IsScratch reports whether path is, or is inside, a directory that Scratch made.
 func IsScratch(path string) bool { return strings.Contains(path, "/"+scratchPrefix) }

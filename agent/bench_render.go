@@ -1,0 +1,108 @@
+package agent
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/bench"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// benchReport is "bench" in the JSON: what --save writes, and what follows from it.
+type benchReport struct {
+	bench.Result
+	Gain       bench.Changes     `json:"huge_against_small"`
+	Comparison *bench.Comparison `json:"comparison"`
+}
+
+// printBenchJSON prints the usual object with the figures added, in place of the one that ends a session.
+func (s *session) printBenchJSON(figures benchReport, err error) {
+	if !s.flags.json {
+		return
+	}
+	s.flags.json = false
+	if err != nil {
+		s.report.Outcome, s.report.Error = outcomeRefused, &reportError{string(classify(err).id), err.Error()}
+	}
+	encoder := json.NewEncoder(s.stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(struct {
+		*report
+		Bench benchReport `json:"bench"`
+	}{s.report, figures})
+}
+
+func (p *printer) benchResult(r benchReport) {
+	m, s := r.Machine, r.Settings
+	p.line("Linux %s, %s, %s RAM, PostgreSQL %s", m.Kernel, plural(m.CPUs, "CPU"), m.RAM, r.Postgres.Full)
+	p.line("%s, %s, scale %d, shared_buffers %s, %d rounds of %d s on each kind of page",
+		string(s.Workload), plural(s.Clients, "client"), s.Scale, s.SharedBuffers.Exact(), s.Rounds, s.Seconds)
+	small, huge := r.PageSize(bench.Small).String(), r.PageSize(bench.Huge).String()
+	p.changes(r.Gain, small, huge)
+
+	p.line("")
+	if tps := r.Gain.TPS; tps.WithinNoise {
+		p.styled(bold, "Throughput on %s and %s pages differs by no more than the noise. More --rounds narrow that.", small, huge)
+	} else {
+		p.styled(bold, "Throughput on %s pages is %.2f times that on %s pages.", huge, tps.To.Mean/tps.From.Mean, small)
+	}
+	if m.BlursSides() {
+		p.styled(yellow, "Transparent huge pages for shared memory are set to %s, so the %s rounds may have had some.", m.SharedTHP, small)
+	}
+}
+
+func (p *printer) benchComparison(r benchReport) {
+	for _, side := range []bench.Side{bench.Small, bench.Huge} {
+		p.line("")
+		p.styled(bold, "On %s pages: Linux %s then, %s now", r.PageSize(side).String(), r.Comparison.Baseline.Kernel, r.Machine.Kernel)
+		p.changes(r.Comparison.On(side), "then", "now")
+	}
+	if p.line(""); len(r.Comparison.Regressed) == 0 {
+		p.styled(green, "No regression: throughput has not fallen by more than the noise and the tolerance.")
+	}
+}
+
+// changes prints a pair of bars for each figure.
+func (p *printer) changes(c bench.Changes, from, to string) {
+	const width = 24
+	count := func(v float64) string { return fmt.Sprintf("%.0f", v) }
+	p.line("")
+	p.styled(faint, "%-18s %*s %11s ± %s", "", width, "", "mean", "standard deviation")
+	for _, row := range []struct {
+		name   string
+		change bench.Change
+		format func(float64) string
+		// rising says that more is better.
+		rising bool
+	}{
+		{"TPS", c.TPS, count, true},
+		{"latency", c.Latency, func(v float64) string { return fmt.Sprintf("%.3f ms", v) }, false},
+		{"minor faults", c.MinorFaults, count, false},
+		{"page tables", c.PageTables, func(v float64) string { return fmt.Sprintf("%.1f MiB", v/float64(size.MB)) }, false},
+	} {
+		change := row.change
+		cells := func(s bench.Spread) string {
+			return fmt.Sprintf("%s %11s ± %-9s", bar(s.Mean/max(change.From.Mean, change.To.Mean), width, " "), row.format(s.Mean), row.format(s.StdDev))
+		}
+		verdict, colour := fmt.Sprintf("%+.1f%% (noise ±%.1f%%)", change.Percent, change.Noise), red
+		if change.WithinNoise {
+			verdict, colour = fmt.Sprintf("%+.1f%%, within the noise (±%.1f%%)", change.Percent, change.Noise), plain
+		} else if change.Percent > 0 == row.rising {
+			colour = green
+		}
+		p.line("%-12s %5s %s", row.name, from, strings.TrimRight(cells(change.From), " "))
+		p.styled(colour, "%-12s %5s %s %s", "", to, cells(change.To), verdict)
+	}
+}
+
+// bar draws a share from 0 to 1. Any share above 0 shows.
+func bar(share float64, width int, rest string) string {
+	filled := int(math.Round(share * float64(width)))
+	if share > 0 {
+		filled = max(filled, 1)
+	}
+	return strings.Repeat("█", filled) + strings.Repeat(rest, width-filled)
+}
