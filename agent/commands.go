@@ -39,8 +39,8 @@ func (s *session) commands() *cobra.Command {
 	f.BoolVar(&s.flags.detailed, "detailed-exitcode", false, "exit 2 if a dry run finds changes, 3 if a restart or reboot is owed")
 	f.StringVar(&s.flags.logLevel, "log-level", "", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off (default warn; info in the journal)")
 
-	root.AddCommand(s.statusCommand(), s.planCommand(), s.applyCommand(), s.rollbackCommand(),
-		s.historyCommand(), s.bootCommand(), s.guardCommand())
+	root.AddCommand(s.statusCommand(), s.checkCommand(), s.sizeCommand(), s.planCommand(), s.applyCommand(), s.rollbackCommand(),
+		s.historyCommand(), s.benchCommand(), s.bootCommand(), s.guardCommand())
 	return root
 }
 

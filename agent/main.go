@@ -11,9 +11,11 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/systemd"
 )
@@ -50,15 +52,20 @@ func Main(args []string) int {
 
 func run(ctx context.Context, w world, args []string) (code int) {
 	s := &session{world: w, report: newReport()}
+	s.report.platform = sync.OnceValue(func() kernel.Platform { return kernel.ReadPlatform(w.root) })
+	root, end := s.commands(), s.end
+	// An unknown flag before a command's name hides that name from cobra.
+	if cmd, _, _ := root.Find(args); cmd.Name() == "check" || cmd == root && slices.Contains(args, "check") {
+		end = s.endCheck
+	}
 	defer func() {
 		if value := recover(); value != nil {
 			say(w.stderr, "%v\n%s", value, debug.Stack())
-			code = s.end(&failure{idPanic, exitAttention, fmt.Errorf(
+			code = end(&failure{idPanic, exitAttention, fmt.Errorf(
 				"pghuge has a bug (%v). Check that the servers run; `pghuge apply` or `pghuge rollback` picks up from here", value)})
 		}
 	}()
 
-	root := s.commands()
 	root.SetArgs(args)
 	root.SetOut(w.stdout)
 	root.SetErr(w.stderr)
@@ -73,7 +80,7 @@ func run(ctx context.Context, w world, args []string) (code int) {
 			err = usage(fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath()))
 		}
 	}
-	return s.end(err)
+	return end(err)
 }
 
 // say prints, and carries on if it cannot: the terminal may be gone.

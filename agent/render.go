@@ -2,7 +2,6 @@ package agent
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -52,8 +51,8 @@ func runsOn(c policies.ClusterPlan) string {
 	return fmt.Sprintf("running on %s pages (%s)", pages, setting)
 }
 
-func clusterRows(d policies.Decision) (rows []row) {
-	for _, c := range d.Clusters {
+func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []row) {
+	for _, c := range clusters {
 		if !c.Selected {
 			if c.Counted && d.Sizes(c.Size) {
 				rows = append(rows, row{c.Name, fmt.Sprintf("not selected; it counts with %s", c.Size.Count(c.Pages))})
@@ -81,33 +80,8 @@ func clusterRows(d policies.Decision) (rows []row) {
 	return rows
 }
 
-func byNode(pool policies.PoolPlan) (rows []row) {
-	for _, node := range slices.Sorted(maps.Keys(pool.Nodes)) {
-		if counts := pool.Nodes[node]; len(pool.Nodes) > 1 {
-			rows = append(rows, row{"", fmt.Sprintf("node %d: %d pages now, %d untouched", node, counts.Total, counts.Free)})
-		}
-	}
-	return rows
-}
-
-func (p *printer) status(d policies.Decision, next string) {
-	rows := clusterRows(d)
-	for _, pool := range d.Pools {
-		text := "empty"
-		if pool.Total > 0 {
-			text = fmt.Sprintf("%d pages (%s): %d in use, %d idle", pool.Total, pool.Size.Times(pool.Total), pool.Held(), pool.Available())
-		}
-		if rows = append(rows, row{pool.Size.String() + " pool", text}); pool.Total > 0 {
-			rows = append(rows, byNode(pool)...)
-		}
-	}
-	p.rows(rows)
-	p.findings(d.Findings)
-	p.styled(bold, "\n%s", next)
-}
-
 func (p *printer) plan(d policies.Decision, command string, dryRun bool) {
-	rows := clusterRows(d)
+	rows := clusterRows(d, d.Clusters...)
 	for _, pool := range d.Pools {
 		if pool.Managed && pool.Others+pool.Headroom > 0 {
 			rows = append(rows, row{pool.Size.String() + " pool", fmt.Sprintf("%d pages = %d for PostgreSQL + %d for other users + %d headroom",

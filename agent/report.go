@@ -22,7 +22,13 @@ type report struct {
 	Steps          []plan.Description `json:"steps"`
 	Findings       []reportFinding    `json:"findings"`
 	Runs           []reportRun        `json:"runs,omitzero"`
+	Host           *reportHost        `json:"host,omitzero"`
+	Unseen         []string           `json:"unseen,omitzero"`
+	Check          *reportCheck       `json:"check,omitzero"`
+	Size           *reportSize        `json:"size,omitzero"`
 
+	// platform is read when a verdict first needs it.
+	platform func() kernel.Platform
 	// acts says that the command was no dry run.
 	acts bool
 }
@@ -44,21 +50,25 @@ type reportError struct {
 }
 
 type reportCluster struct {
-	DataDir        string         `json:"data_dir"`
-	Name           string         `json:"name"`
-	Version        *int           `json:"version"`
-	Running        bool           `json:"running"`
-	PID            *int           `json:"pid"`
-	Unit           *string        `json:"unit"`
-	Configured     *string        `json:"huge_pages_configured"`
-	OnHugePages    *bool          `json:"on_huge_pages"`
-	PageSizeActual *size.PageSize `json:"page_size_actual_bytes"`
-	PageSizeWanted *size.PageSize `json:"page_size_wanted_bytes"`
-	SharedMemory   *size.Bytes    `json:"shared_memory_bytes"`
-	PagesNeeded    *size.Pages    `json:"pages_needed"`
-	Sizing         string         `json:"sizing"`
-	RestartPending bool           `json:"restart_pending"`
-	Verdict        string         `json:"verdict"`
+	DataDir        string                   `json:"data_dir"`
+	Name           string                   `json:"name"`
+	Version        *int                     `json:"version"`
+	Running        bool                     `json:"running"`
+	PID            *int                     `json:"pid"`
+	Unit           *string                  `json:"unit"`
+	Configured     *string                  `json:"huge_pages_configured"`
+	OnHugePages    *bool                    `json:"on_huge_pages"`
+	PageSizeActual *size.PageSize           `json:"page_size_actual_bytes"`
+	PageSizeWanted *size.PageSize           `json:"page_size_wanted_bytes"`
+	SharedMemory   *size.Bytes              `json:"shared_memory_bytes"`
+	PagesNeeded    *size.Pages              `json:"pages_needed"`
+	Sizing         string                   `json:"sizing"`
+	RestartPending bool                     `json:"restart_pending"`
+	Verdict        policies.Verdict         `json:"verdict"`
+	VerdictReason  string                   `json:"verdict_reason"`
+	MaxConnections *int64                   `json:"max_connections"`
+	Activity       *reportActivity          `json:"activity,omitzero"`
+	WouldFail      map[policies.Event]*bool `json:"would_fail,omitzero"`
 }
 
 type reportPool struct {
@@ -115,7 +125,7 @@ func (r *report) setHost(d policies.Decision) {
 	r.Clusters, r.Pools = []reportCluster{}, []reportPool{}
 	for _, c := range d.Clusters {
 		if c.Selected {
-			r.Clusters = append(r.Clusters, newReportCluster(c))
+			r.Clusters = append(r.Clusters, newReportCluster(c, policies.Judge(r.platform(), c.Cluster)))
 		}
 	}
 	for _, p := range shownPools(d) {
@@ -136,10 +146,11 @@ func shownPools(d policies.Decision) (pools []policies.PoolPlan) {
 	return pools
 }
 
-func newReportCluster(c policies.ClusterPlan) reportCluster {
+func newReportCluster(c policies.ClusterPlan, e policies.Exposure) reportCluster {
 	r := reportCluster{
 		DataDir: c.DataDir, Name: c.Name, Version: orNull(c.Version), Running: c.Server != nil, Unit: orNull(c.Unit),
-		PageSizeWanted: orNull(c.Size), Sizing: "exact", RestartPending: c.RestartPending, Verdict: "unknown",
+		PageSizeWanted: orNull(c.Size), Sizing: "exact", RestartPending: c.RestartPending,
+		Verdict: e.Verdict, VerdictReason: e.Reason, MaxConnections: orNull(e.MaxConnections),
 	}
 	if c.Need.Err != nil {
 		r.Sizing = "estimate"
@@ -152,9 +163,6 @@ func newReportCluster(c policies.ClusterPlan) reportCluster {
 	}
 	if c.Server != nil {
 		r.PID, r.OnHugePages, r.PageSizeActual = &c.Server.PID, &c.Server.Huge, orNull(c.Server.Segment.PageSize)
-		if c.Server.Huge {
-			r.Verdict = "protected"
-		}
 	}
 	return r
 }

@@ -37,6 +37,9 @@ func (f Finding) Symptom() bool {
 	return f.ID == silentFallback || f.ID == idlePages || f.ID == degraded
 }
 
+// Unmeasured reports whether the finding says that a cluster's size is only an estimate.
+func (f Finding) Unmeasured() bool { return f.ID == sizingFailed }
+
 // About clusters and their settings.
 const (
 	noCluster         ID = "no-cluster"
@@ -100,4 +103,13 @@ const (
 	noStartHook    ID = "no-start-hook"
 	initramfsCopy  ID = "initramfs-copy"
 	guardOverride  ID = "guard-override"
+)
+
+// About watching a host.
+const (
+	recoveryWouldFail ID = "recovery-would-fail"
+	bootWouldFail     ID = "boot-would-fail"
+	wouldFallBack     ID = "would-fall-back"
+	hookRefits        ID = "hook-refits"
+	turnedOff         ID = "huge-pages-off"
 )
