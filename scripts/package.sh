@@ -14,11 +14,12 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/out"
 
-# Debian has its own places for zsh's completions and the notices, and wants a changelog.
+# Debian has its own place for zsh's completions, and wants a copyright file and a changelog.
 debianize() {
 	local share=$TREE/usr/share
 	mv "$share"/zsh/{site-functions,vendor-completions}
-	mv "$share"/doc/pghuge/{NOTICES,copyright}
+	gzip -9n "$share/doc/pghuge/NOTICES"
+	install -m 644 packaging/deb/copyright "$share/doc/pghuge"
 	install -D -m 644 packaging/deb/lintian-overrides "$share/lintian/overrides/pghuge"
 	printf 'pghuge (%s) unstable; urgency=medium\n\n  * Built from the source; its git log has the changes.\n\n -- %s  %s\n' \
 		"$VERSION" "$MAINTAINER" "$(date -uR -d "@$SOURCE_DATE_EPOCH")" | gzip -9n >"$share/doc/pghuge/changelog.gz"

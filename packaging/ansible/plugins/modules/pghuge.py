@@ -1,0 +1,281 @@
+#!/usr/bin/python
+"""Runs pghuge on a host and hands its report to Ansible."""
+
+DOCUMENTATION = r"""
+module: pghuge
+short_description: Move PostgreSQL onto huge pages, or back
+description:
+  - Runs C(pghuge apply) or C(pghuge rollback --all), and returns its report. Needs root.
+  - Check mode and diff mode show pghuge's own plan. Its warnings become Ansible's.
+author: pghuge maintainers
+options:
+  state:
+    description: C(present) applies. C(absent) undoes every apply, and ignores I(policy), I(page_size) and I(at_boot).
+    type: str
+    choices: [present, absent]
+    default: present
+  policy:
+    description:
+      - The tables of C(/etc/pghuge/pghuge.toml), which is written once pghuge has accepted them.
+      - Without this the file is left alone.
+    type: dict
+  no_restart:
+    description: Do everything but restart, and leave that owed.
+    type: bool
+    default: false
+  at_boot:
+    description: Grow no pool now, and reserve the pages at the next boot.
+    type: bool
+    default: false
+  page_size:
+    description: The size of page to use, such as C(2MB) or C(1GB).
+    type: str
+  clusters:
+    description: The clusters to work on by name, such as C(17/main). The default is every cluster found.
+    type: list
+    elements: str
+    default: []
+  pgdata:
+    description: The clusters to work on by data directory.
+    type: list
+    elements: str
+    default: []
+  patroni_leader:
+    description: What to do when a Patroni leader needs a restart. The default is the policy's.
+    type: str
+    choices: [wait, restart, switchover]
+  executable:
+    description: The pghuge to run, as a path or a name to look up.
+    type: str
+    default: pghuge
+  preview_package:
+    description:
+      - A deb or an rpm on the controller.
+      - In check mode, a host without pghuge is planned by the one in this package, from a temporary copy.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Put every cluster on huge pages
+  pghuge.postgresql.pghuge:
+
+- name: Reserve the pages, and leave postgresql.conf to its template
+  pghuge.postgresql.pghuge:
+    no_restart: true
+    policy:
+      postgres: {edit_config: false}
+
+- name: Undo it all
+  pghuge.postgresql.pghuge:
+    state: absent
+"""
+
+RETURN = r"""
+outcome:
+  description: One of unchanged, planned, applied, refused, undone and needs_attention.
+  type: str
+  returned: when pghuge ran
+restart_pending:
+  description: Whether a restart is still owed.
+  type: bool
+  returned: when pghuge ran
+reboot_required:
+  description: Whether the pages come only with a reboot.
+  type: bool
+  returned: when pghuge ran
+error:
+  description: The id and message of a failure, or null.
+  type: dict
+  returned: when pghuge ran
+clusters:
+  description: Each cluster as the run left it. This and every other field is that of C(pghuge --json).
+  type: list
+  returned: when pghuge ran
+pools:
+  description: Each pool's page size, and its current and target pages.
+  type: list
+  returned: when pghuge ran
+steps:
+  description: What was done, or would be.
+  type: list
+  returned: when pghuge ran
+findings:
+  description: What pghuge has to say, each with an id, a severity, a message and a fix.
+  type: list
+  returned: when pghuge ran
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from typing import Any, Dict, List, Optional
+
+from ansible.module_utils.basic import AnsibleModule
+
+Report = Dict[str, Any]
+
+INSTALLED = "/usr/bin/pghuge"
+JOURNAL = "/var/lib/pghuge"
+POLICY = "/etc/pghuge/pghuge.toml"
+# Not in /tmp: pghuge plans no start hook for a binary that lies there.
+PREVIEW = "/var/lib/pghuge-preview-"
+
+
+def toml_value(value: Any) -> str:
+    """JSON's scalars and lists are TOML's too, except that TOML forbids a bare DEL and surrogate escapes."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_key(key: Any) -> str:
+    key = str(key)
+    return key if all(c in "abcdefghijklmnopqrstuvwxyz_" for c in key) and key else toml_value(key)
+
+
+def render_policy(policy: Dict[str, Any]) -> str:
+    """Sorts the keys, so that their order in a playbook is no change. Judging them is left to pghuge."""
+    lines = ["# Written by Ansible, which overwrites any edit."]
+    for name, content in sorted(policy.items()):
+        heading, tables = ("[[%s]]", content) if isinstance(content, list) else ("[%s]", [content])
+        for table in tables:
+            if not isinstance(table, dict):
+                raise ValueError("%s must be a mapping, as in {pool: {headroom: 5%%}}" % name)
+            lines += ["", heading % toml_key(name)]
+            lines += ["%s = %s" % (toml_key(k), toml_value(v)) for k, v in sorted(table.items()) if v is not None]
+    return "\n".join(lines) + "\n"
+
+
+def read_policy() -> str:
+    try:
+        with open(POLICY, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except FileNotFoundError:
+        return ""
+
+
+def write_file(path: str, text: str) -> None:
+    os.makedirs(os.path.dirname(path), mode=0o755, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=os.path.dirname(path), delete=False) as file:
+        file.write(text)
+        file.flush()
+        os.fchmod(file.fileno(), 0o644)
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+
+
+def arguments(params: Dict[str, Any]) -> List[str]:
+    """Joins each value to its flag, so that none can be taken for another flag."""
+    present = params["state"] == "present"
+    words = ["apply"] if present else ["rollback", "--all"]
+    words += ["--json", "--yes"]
+    words += ["--cluster=" + name for name in params["clusters"]]
+    words += ["--pgdata=" + path for path in params["pgdata"]]
+    if params["no_restart"]:
+        words.append("--no-restart")
+    if params["patroni_leader"]:
+        words.append("--patroni-leader=" + params["patroni_leader"])
+    if present and params["at_boot"]:
+        words.append("--at-boot")
+    if present and params["page_size"]:
+        words.append("--page-size=" + params["page_size"])
+    return words
+
+
+def run(module: AnsibleModule, executable: str, *extra: str) -> Report:
+    command = [executable, *arguments(module.params), *extra]
+    code, stdout, stderr = module.run_command(command, expand_user_and_vars=False)
+    try:
+        # A preview runs from a temporary path, where the real run will name the installed one.
+        report = json.loads(stdout.replace(executable, INSTALLED) if executable.startswith(PREVIEW) else stdout)
+    except ValueError:
+        report = None
+    if not isinstance(report, dict) or report.get("format") != 1:
+        module.fail_json(msg="pghuge printed no report that this module can read", rc=code, stdout=stdout, stderr=stderr)
+    report["rc"] = code
+    return report
+
+
+def converge(module: AnsibleModule, executable: str) -> Report:
+    """Brings the policy file up to date and runs pghuge. A policy that pghuge rejects is never written."""
+    dry = ["--dry-run"] if module.check_mode else []
+    if module.params["policy"] is None or module.params["state"] == "absent":
+        return run(module, executable, *dry)
+    before, after = read_policy(), render_policy(module.params["policy"])
+    if before == after:
+        return run(module, executable, *dry)
+
+    draft = os.path.join(module.tmpdir, "pghuge.toml")
+    write_file(draft, after)
+    report = run(module, executable, "--dry-run", "--policy=" + draft)
+    error = report["error"] or {}
+    if error.get("id") in ("policy-invalid", "usage"):
+        error["message"] = error["message"].replace(draft, "given")
+        return report
+    if not module.check_mode:
+        write_file(POLICY, after)
+        report = run(module, executable)
+    report["changed"] = True
+    report["diff"] = [{"before_header": POLICY, "after_header": POLICY, "before": before, "after": after}]
+    return report
+
+
+def preview(module: AnsibleModule, package: str) -> Report:
+    with tempfile.TemporaryDirectory(prefix=PREVIEW) as tree:
+        if package.endswith(".rpm"):
+            unpack = ["sh", "-c", 'rpm2archive - <"$1" | tar -xzC "$2"', "sh"]
+        else:
+            unpack = ["dpkg-deb", "--extract"]
+        module.run_command([*unpack, package, tree], expand_user_and_vars=False, check_rc=True)
+        return converge(module, tree + INSTALLED)
+
+
+def describe(finding: Dict[str, Any]) -> str:
+    where = finding["cluster"] + ": " if finding["cluster"] else ""
+    return ("%s%s [%s] %s" % (where, finding["message"], finding["id"], finding["fix"] or "")).rstrip()
+
+
+def finish(module: AnsibleModule, report: Report) -> None:
+    steps = ["%d. %s\n%s" % (n, step["summary"], step["diff"]) for n, step in enumerate(report["steps"], 1)]
+    if steps and report["outcome"] in ("planned", "applied"):
+        report.setdefault("diff", []).append({"prepared": "\n".join(step.rstrip("\n") for step in steps)})
+    for finding in report["findings"]:
+        if finding["severity"] == "warning":
+            module.warn(describe(finding))
+    if report["rc"] == 0:
+        module.exit_json(**report)
+    blockers = [describe(finding) for finding in report["findings"] if finding["severity"] == "blocker"]
+    module.fail_json(msg="\n".join(blockers) or report["error"]["message"], **report)
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "policy": {"type": "dict"},
+            "no_restart": {"type": "bool", "default": False},
+            "at_boot": {"type": "bool", "default": False},
+            "page_size": {"type": "str"},
+            "clusters": {"type": "list", "elements": "str", "default": []},
+            "pgdata": {"type": "list", "elements": "str", "default": []},
+            "patroni_leader": {"type": "str", "choices": ["wait", "restart", "switchover"]},
+            "executable": {"type": "str", "default": "pghuge"},
+            "preview_package": {"type": "str"},
+        },
+        supports_check_mode=True,
+    )
+    executable: Optional[str] = shutil.which(module.params["executable"])
+    try:
+        if executable:
+            finish(module, converge(module, executable))
+        elif module.params["state"] == "absent" and not os.path.exists(JOURNAL):
+            module.exit_json(changed=False, outcome="unchanged", restart_pending=False, reboot_required=False, clusters=[])
+        elif module.check_mode and module.params["preview_package"]:
+            finish(module, preview(module, module.params["preview_package"]))
+        else:
+            module.fail_json(msg="cannot find %s: install its package, or give the role pghuge_package" % module.params["executable"], not_installed=True)
+    except (OSError, ValueError) as error:
+        module.fail_json(msg="cannot use the policy or the package: %s" % error)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+---
+# A deb or an rpm on the controller. Empty means that the host has pghuge already.
+pghuge_package: ""
+
+# Whether the host may reboot, when the pages come in no other way.
+pghuge_reboot: false
+pghuge_reboot_timeout: 1800
+
+# These go to the module: see `ansible-doc pghuge.postgresql.pghuge`.
+pghuge_state: present
+pghuge_policy: null
+pghuge_no_restart: false
+pghuge_at_boot: false
+pghuge_page_size: ""
+pghuge_clusters: []
+pghuge_pgdata: []
+pghuge_patroni_leader: ""
+pghuge_executable: pghuge
