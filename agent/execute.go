@@ -23,6 +23,10 @@ func (s *session) takeOver(ctx context.Context) (release func(), err error) {
 	if release, err = s.host.Locks.Exclusive(); err != nil {
 		return nil, err
 	}
+	// A killed benchmark's pages must not be taken for part of the pool as it was found.
+	if err := s.benchHost().Recover(ctx); err != nil {
+		s.log.Warn("a killed benchmark's pages may still be in the pool", "error", err)
+	}
 	// Once a hook that is under way has finished, nothing else is running.
 	err = s.host.Locks.Short(ctx, func() error {
 		if err := s.readJournal(); err != nil {
