@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -40,11 +42,7 @@ func (h Host) postmasters() ([]process, error) {
 		return nil, fmt.Errorf("cannot list processes: %w", err)
 	}
 	var found []process
-	dir := int(proc.Fd())
-	for _, pid := range numbers(names) {
-		if !calledPostgres(dir, pid) {
-			continue
-		}
+	for _, pid := range candidates(int(proc.Fd()), numbers(names)) {
 		if p, ok := h.postmaster(pid); ok {
 			found = append(found, p)
 		}
@@ -54,6 +52,21 @@ func (h Host) postmasters() ([]process, error) {
 	return slices.DeleteFunc(found, func(child process) bool {
 		return slices.ContainsFunc(all, func(p process) bool { return p.pid == child.parent })
 	}), nil
+}
+
+// candidates keeps the processes that have the server's name, in order. The
+// time goes on system calls, so a crowded host's list is shared among the CPUs.
+func candidates(proc int, pids []int) []int {
+	const leastShare = 256
+	shares := slices.Collect(slices.Chunk(pids, max(len(pids)/runtime.GOMAXPROCS(0)+1, leastShare)))
+	var group sync.WaitGroup
+	for i := range shares {
+		group.Go(func() {
+			shares[i] = slices.DeleteFunc(shares[i], func(pid int) bool { return !calledPostgres(proc, pid) })
+		})
+	}
+	group.Wait()
+	return slices.Concat(shares...)
 }
 
 // calledPostgres runs for every process on the host, so it makes as few system calls as it can.
