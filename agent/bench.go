@@ -68,6 +68,7 @@ func (s *session) checkBenchFlags(cmd *cobra.Command, given *benchFlags) (err er
 		if given.settings.SharedBuffers, err = size.Parse(given.sharedBuffers); err != nil {
 			return fmt.Errorf("--shared-buffers: %w", err)
 		}
+		given.settings.SharedBuffers = max(given.settings.SharedBuffers, 1) // "0MB" is too little, and not the default
 	}
 	switch {
 	case len(s.flags.pgdata)+len(s.flags.clusters) > 0:

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/pghuge/pghuge/internal/size"
@@ -66,7 +67,7 @@ func (s Settings) Check() error {
 		return fmt.Errorf("--workload: %q is neither %s nor %s", s.Workload, SimpleUpdate, SelectOnly)
 	}
 	if s.SharedBuffers != 0 && s.SharedBuffers < 16*size.MB {
-		return fmt.Errorf("--shared-buffers: %s is too little to measure: give 16MB or more", s.SharedBuffers.Exact())
+		return errors.New("--shared-buffers is too little to measure: give 16MB or more")
 	}
 	for _, f := range []struct {
 		flag               string
