@@ -77,6 +77,9 @@ func (s *session) gatherEvidence(ctx context.Context, f policies.Facts, d polici
 			r.cannotSee("the exact size of %s, its postgresql.auto.conf and its server's page size: that takes root or %s", c.Name, c.Owner.Name)
 		}
 		if c.Server == nil {
+			if closed(c) && slices.ContainsFunc(f.Strangers, func(s postgres.Stranger) bool { return s.Why == postgres.Unusable }) {
+				r.cannotSee("whether %s is really stopped: without root, a server that was started without -D cannot be matched to it", c.Name)
+			}
 			continue
 		}
 		if a, ok := activities[c.Server.PID]; ok {

@@ -101,7 +101,7 @@ func (f Facts) afterStop(c *postgres.Cluster) Facts {
 	stopped := *c
 	stopped.Server = nil
 	f.Clusters, f.Kernel.Pools = slices.Clone(f.Clusters), slices.Clone(f.Kernel.Pools)
-	f.Clusters[slices.Index(f.Clusters, c)] = &stopped
+	f.Clusters[slices.IndexFunc(f.Clusters, func(other *postgres.Cluster) bool { return other.DataDir == c.DataDir })] = &stopped
 	memory := &f.Kernel.Memory
 	if !c.Server.Huge {
 		memory.Available, memory.Committed = memory.Available+c.Server.Segment.Resident, memory.Committed-c.Server.Segment.Length
