@@ -70,6 +70,8 @@ func Decode(records []plan.Record) ([]Past, error) {
 			step = &File{}
 		case kindSetting:
 			step = &Setting{}
+		case kindMember:
+			step = &MemberSetting{}
 		case kindBootArgs:
 			step = &BootArgs{}
 		case string(Stop), string(Start), string(Restart):
@@ -90,6 +92,8 @@ func Instances(steps []Past) (instances []postgres.Instance) {
 	for _, past := range steps {
 		switch step := past.Step.(type) {
 		case *Setting:
+			instances = append(instances, step.Instance)
+		case *MemberSetting:
 			instances = append(instances, step.Instance)
 		case *Service:
 			instances = append(instances, step.Instance)

@@ -26,6 +26,8 @@ type Service struct {
 	Verb     Verb              `json:"verb"`
 	Instance postgres.Instance `json:"instance"`
 	Timeout  time.Duration     `json:"timeout_ns"`
+	// Bounce is how Patroni is to restart the server, if it runs it.
+	Bounce postgres.Bounce `json:"bounce,omitempty"`
 	// Prove, if set, is the page size that the new server's memory must turn out to be on.
 	Prove size.PageSize `json:"prove_bytes,omitempty"`
 	// Settings is a digest of all that the start will load, so that any edit makes a saved plan stale.
@@ -39,8 +41,15 @@ func (s *Service) Describe() plan.Description {
 		target, how = s.Instance.Unit, ""
 	}
 	summary := fmt.Sprintf("checkpoint and %s %s%s (drops its connections)", s.Verb, target, how)
-	if s.Verb == Start {
+	switch {
+	case s.Verb == Start:
 		summary = "start " + target + how
+	case s.Bounce == postgres.Switchover:
+		summary = "checkpoint and switch over from " + target + ", which restarts it as a replica (pauses writes)"
+	case s.Bounce == postgres.AsLeader:
+		summary = "checkpoint and restart the leader " + target + " through Patroni (pauses writes)"
+	case s.Bounce == postgres.AsReplica:
+		summary = "checkpoint and restart the replica " + target + " through Patroni (drops its connections)"
 	}
 	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start}
 }
@@ -65,12 +74,14 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 	ctx = context.WithoutCancel(ctx)
 	var server *postgres.Server
 	var err error
-	switch s.Verb {
-	case Stop:
-		err = control.Stop(ctx)
-	case Start:
+	switch {
+	case s.Verb == Start:
 		server, err = control.Start(ctx)
-	case Restart:
+	case s.Instance.Launcher == postgres.ByPatroni:
+		server, err = control.Bounce(ctx, s.Bounce)
+	case s.Verb == Stop:
+		err = control.Stop(ctx)
+	default:
 		server, err = control.Restart(ctx)
 	}
 	switch {

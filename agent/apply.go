@@ -21,7 +21,8 @@ type savedRequest struct {
 	policies.Request
 }
 
-func requestFlags(cmd *cobra.Command, r *policies.Request) {
+func (s *session) requestFlags(cmd *cobra.Command, r *policies.Request) {
+	s.leaderFlag(cmd)
 	cmd.Flags().BoolVar(&r.NoRestart, "no-restart", false, "do everything but restart, and leave that owed")
 	cmd.Flags().BoolVar(&r.AtBoot, "at-boot", false, "grow no pool now: reserve the pages at the next boot")
 }
@@ -46,7 +47,7 @@ func (s *session) planCommand() *cobra.Command {
 		s.out.line("Saved. `pghuge apply %s` runs exactly this, or nothing.", out)
 		return nil
 	})
-	requestFlags(cmd, &request)
+	s.requestFlags(cmd, &request)
 	cmd.Flags().StringVar(&out, "out", "", "save the plan in `FILE`, for apply")
 	return cmd
 }
@@ -67,7 +68,7 @@ func (s *session) applyCommand() *cobra.Command {
 			_, err := s.apply(ctx, request, how, shown)
 			return err
 		})
-	requestFlags(cmd, &request)
+	s.requestFlags(cmd, &request)
 	mannerFlags(cmd, &how)
 	return cmd
 }

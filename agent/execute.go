@@ -117,6 +117,8 @@ func (s *session) tidy(past []actions.Past) {
 		switch step := step.Step.(type) {
 		case *actions.File:
 			s.root.Tidy(step.Path)
+		case *actions.MemberSetting:
+			step.Files(s.host).Tidy(step.Path)
 		case *actions.Setting:
 			s.root.As(&step.Instance.Owner).Tidy(step.Path)
 		}
@@ -140,7 +142,14 @@ func (s *session) conclude(d policies.Decision) {
 			d.Pools[i].Pool = pools[j]
 		}
 	}
+	var now postgres.Found
+	if slices.ContainsFunc(d.Clusters, func(c policies.ClusterPlan) bool { return c.Patroni != nil }) {
+		now, _ = s.host.Discover(context.Background(), s.options.Query(s.state))
+	}
 	for _, c := range d.Clusters {
+		if i := slices.IndexFunc(now.Clusters, func(fresh *postgres.Cluster) bool { return fresh.DataDir == c.DataDir }); i >= 0 {
+			c.Patroni = now.Clusters[i].Patroni
+		}
 		c.Server = s.host.Server(c.Instance)
 		s.host.ReadConfig(c.Cluster)
 	}

@@ -64,6 +64,7 @@ type reportCluster struct {
 	PagesNeeded    *size.Pages              `json:"pages_needed"`
 	Sizing         string                   `json:"sizing"`
 	RestartPending bool                     `json:"restart_pending"`
+	Patroni        *reportMember            `json:"patroni"`
 	Verdict        policies.Verdict         `json:"verdict"`
 	VerdictReason  string                   `json:"verdict_reason"`
 	MaxConnections *int64                   `json:"max_connections"`
@@ -149,7 +150,7 @@ func shownPools(d policies.Decision) (pools []policies.PoolPlan) {
 func newReportCluster(c policies.ClusterPlan, e policies.Exposure) reportCluster {
 	r := reportCluster{
 		DataDir: c.DataDir, Name: c.Name, Version: orNull(c.Version), Running: c.Server != nil, Unit: orNull(c.Unit),
-		PageSizeWanted: orNull(c.Size), Sizing: "exact", RestartPending: c.RestartPending,
+		PageSizeWanted: orNull(c.Size), Sizing: "exact", RestartPending: c.RestartPending, Patroni: newReportMember(c),
 		Verdict: e.Verdict, VerdictReason: e.Reason, MaxConnections: orNull(e.MaxConnections),
 	}
 	if c.Need.Err != nil {

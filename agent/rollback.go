@@ -18,6 +18,7 @@ func (s *session) rollbackCommand() *cobra.Command {
 		func(ctx context.Context, _ []string) error { return s.rollback(ctx, all, noRestart, how) })
 	cmd.Flags().BoolVar(&all, "all", false, "undo every apply")
 	cmd.Flags().BoolVar(&noRestart, "no-restart", false, "restart nothing; the pages stay until a later rollback")
+	s.leaderFlag(cmd)
 	mannerFlags(cmd, &how)
 	return cmd
 }

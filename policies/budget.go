@@ -115,7 +115,11 @@ func (d *decider) stopFirst(format string, args ...any) {
 	d.out.Budget.StopFirst = true
 	d.note(Warning, memoryOverlap, nil, "", format+", so the server stops before the pool grows and the outage is longer", args...)
 	for _, m := range d.members {
-		if m.restart && m.Mode == pgconf.On && !m.Server.Huge {
+		if m.restart && m.Patroni != nil {
+			d.note(Blocker, memoryOverlap, m, "Free memory, or use --at-boot and reboot the members in turn.",
+				"Patroni cannot hold its server stopped while the pool grows")
+		}
+		if m.restart && m.Mode == pgconf.On && m.Server != nil && !m.Server.Huge {
 			d.note(Blocker, memoryOverlap, m, "Set huge_pages = try until pghuge sets it.",
 				"huge_pages is on already, so it could not start again if the pool fell short after it has stopped")
 		}

@@ -14,7 +14,10 @@ func (d *decider) hooks() (steps []actions.Step) {
 	for _, m := range d.members {
 		switch path := hookFile(m.Unit); {
 		case !m.target || !d.System.Systemd || slices.Contains(written, path):
-		case m.Unit == "" || m.Launcher == postgres.ByPatroni:
+		case m.Launcher == postgres.ByPatroni:
+			d.note(Info, patroniMember, m, "Enable pghuge-refit.timer, and monitor with `pghuge check`.",
+				"Patroni's restarts bypass the start hook, so the pool must grow before each that needs more")
+		case m.Unit == "":
 			d.note(Info, noStartHook, m, "Run `pghuge apply --no-restart` after each change that needs more shared memory.",
 				"it has no unit, so nothing refits the pool before it starts")
 		case d.System.HookErr != nil:

@@ -37,6 +37,7 @@ func (p *Policy) keys() map[string]keys {
 		"postgres":  {"edit_config": into(&p.EditConfig, boolean)},
 		"boot":      {"reserve": into(&p.Reserve, oneOf(reserveAuto, reserveSysctl, reserveCmdline, reserveNone))},
 		"restart":   {"mode": into(&p.NeverRestart, either("auto", "never")), "timeout": into(&p.Timeout, duration)},
+		"patroni":   {"leader": into(&p.PatroniLeader, leaderChoice)},
 		"discovery": {"owners": into(&p.Owners, names)},
 	}
 }

@@ -24,12 +24,14 @@ type member struct {
 	deferred, degraded bool
 	// restart says that this run stops and starts it.
 	restart bool
+	bounce  postgres.Bounce
 	// bytes is the size that it counts with.
 	bytes size.Bytes
 }
 
 func (d *decider) newMember(c *postgres.Cluster) *member {
-	m := &member{ClusterPlan: ClusterPlan{Cluster: c}}
+	clone := *c // a decision may plan edits into its own copy
+	m := &member{ClusterPlan: ClusterPlan{Cluster: &clone}}
 	m.past, m.known = d.State.Managed(c.DataDir)
 	m.Managed, m.named, m.degraded, m.deferred = m.known, m.past.Named, m.past.Degraded, m.past.DeferredIn != ""
 	m.Size = d.configuredSize(c)
@@ -69,9 +71,6 @@ func (d *decider) enrol() {
 
 		switch {
 		case !wanted:
-		case c.Launcher == postgres.ByPatroni:
-			d.note(Warning, patroniMember, m, "Set huge_pages and restart through Patroni, once pool.other_users has room for it.",
-				"Patroni runs it, so its settings and its service are left alone")
 		case d.Unattended && slices.Contains(d.State.RolledBack, c.DataDir):
 		case d.Unattended && m.known && c.Mode != pgconf.On && !m.deferred && (!m.degraded || c.Mode != pgconf.Try):
 		case !m.live() && !named && !m.named && !d.leftStopped(m):

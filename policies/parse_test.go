@@ -30,6 +30,9 @@ reserve = "cmdline"
 mode = "never"
 timeout = "90s"
 
+[patroni]
+leader = "switchover"
+
 [discovery]
 owners = ["postgres", "PgSQL"]
 
@@ -63,7 +66,7 @@ func TestAPolicyThatSaysNothingOrTheDefaultsIsTheDefault(t *testing.T) {
 func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
 	want := Policy{
 		PageSize: 1 << 30, HeadroomPercent: 5, OtherUsers: new(2 * size.GB), MaxMemoryPercent: 70, MinFreeMemory: 1536 * size.MB, Degrade: true,
-		Reserve: reserveCmdline, NeverRestart: true, Timeout: 90 * time.Second, Owners: []string{"postgres", "PgSQL"},
+		Reserve: reserveCmdline, NeverRestart: true, Timeout: 90 * time.Second, PatroniLeader: "switchover", Owners: []string{"postgres", "PgSQL"},
 		Clusters: []ClusterPolicy{
 			{DataDir: "/srv/Shop", Name: "shop", ConfigFile: "/etc/shop.conf", BinDir: "/opt/pg/bin", Unit: "shop.service", PageSize: 2 << 20},
 			{Name: "17/test", Skip: true},
@@ -97,8 +100,8 @@ func TestPolicyFaultsGiveTheLineAndTheCause(t *testing.T) {
 		{"headroom", "hedroom", `line 4: unknown key "pool.hedroom"; the nearest known key is "pool.headroom"`},
 		{"headroom", "Headroom", `line 4: unknown key "pool.Headroom"; the nearest known key is "pool.headroom"`},
 		{"headroom", "timeout", `line 4: unknown key "pool.timeout"; the nearest known key is "restart.timeout"`},
-		{"skip", "skipp", `line 33: unknown key "cluster.skipp"; the nearest known key is "cluster.skip"`},
-		{"skip", "pagesize", `line 33: unknown key "cluster.pagesize"; the nearest known key is "cluster.page_size"`},
+		{"skip", "skipp", `line 36: unknown key "cluster.skipp"; the nearest known key is "cluster.skip"`},
+		{"skip", "pagesize", `line 36: unknown key "cluster.pagesize"; the nearest known key is "cluster.page_size"`},
 		{"[pool]\n", "", `line 2: unknown key "page_size"; the nearest known key is "pool.page_size"`},
 		{"[boot]", "[Boot]", `line 13: unknown table "Boot"; the nearest known one is "boot"`},
 		{"[boot]", "[[boot]]", "line 13: write [boot]"},
@@ -114,11 +117,11 @@ func TestPolicyFaultsGiveTheLineAndTheCause(t *testing.T) {
 		{"degrade", "ignore", `line 8: pool.on_shortfall: "ignore" is not one of ["fail" "degrade"]`},
 		{"false", `"maybe"`, "line 11: postgres.edit_config"},
 		{`"90s"`, "90", "line 18: restart.timeout"},
-		{`"postgres", "PgSQL"`, `"postgres, pgsql"`, "line 21: discovery.owners"},
-		{`"PgSQL"`, "\n7,\n", "line 21: discovery.owners"},
+		{`"postgres", "PgSQL"`, `"postgres, pgsql"`, "line 24: discovery.owners"},
+		{`"PgSQL"`, "\n7,\n", "line 24: discovery.owners"},
 		{`"PgSQL"`, strings.Repeat("\n'a',", 300) + "7", "discovery.owners: it must be a list"},
-		{"/srv/Shop", "srv", `line 24: cluster.data_dir: "srv" is not an absolute path`},
-		{"shop.service", "../shop", "line 28: cluster.unit"},
+		{"/srv/Shop", "srv", `line 27: cluster.data_dir: "srv" is not an absolute path`},
+		{"shop.service", "../shop", "line 31: cluster.unit"},
 		{`name = "17/test"`, "", "number 2 needs data_dir"},
 		{`name = "17/test"`, `data_dir = "/srv/Shop/"`, "number 2 repeats number 1"},
 		{"# Every", "\xff\xfe#\x00", "save it as UTF-8"},

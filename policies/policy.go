@@ -36,6 +36,7 @@ type Policy struct {
 	Reserve          Reserve         `json:"reserve"`
 	NeverRestart     bool            `json:"never_restart"`
 	Timeout          time.Duration   `json:"timeout_ns"`
+	PatroniLeader    LeaderChoice    `json:"patroni_leader,omitempty"`
 	Owners           []string        `json:"owners"`
 	Clusters         []ClusterPolicy `json:"clusters,omitempty"`
 }
@@ -55,17 +56,18 @@ type ClusterPolicy struct {
 func Default() Policy {
 	return Policy{
 		MaxMemoryPercent: 80, MinFreeMemory: 512 * size.MB, EditConfig: true,
-		Reserve: reserveAuto, Timeout: 10 * time.Minute, Owners: []string{"postgres"},
+		Reserve: reserveAuto, Timeout: 10 * time.Minute, PatroniLeader: "wait", Owners: []string{"postgres"},
 	}
 }
 
 // Flags are the command-line options that choose clusters or beat the policy. Paths are absolute.
 type Flags struct {
-	PGData     []string      `json:"pgdata,omitempty"`
-	Clusters   []string      `json:"clusters,omitempty"`
-	BinDir     string        `json:"bindir,omitempty"`
-	PageSize   size.PageSize `json:"page_size_bytes,omitempty"`
-	PolicyFile string        `json:"policy_file,omitempty"`
+	PGData        []string      `json:"pgdata,omitempty"`
+	Clusters      []string      `json:"clusters,omitempty"`
+	BinDir        string        `json:"bindir,omitempty"`
+	PageSize      size.PageSize `json:"page_size_bytes,omitempty"`
+	PatroniLeader LeaderChoice  `json:"patroni_leader,omitempty"`
+	PolicyFile    string        `json:"policy_file,omitempty"`
 }
 
 // Options is all that the operator has said.
@@ -94,7 +96,7 @@ func (o Options) Query(state State) postgres.Query {
 // Selects reports whether the flags choose a cluster, and whether they do so by name.
 func (f Flags) Selects(found postgres.Found, c *postgres.Cluster) (selected, named bool) {
 	for _, dir := range f.PGData {
-		named = named || found.Named[dir] == c
+		named = named || found.Names(dir, c)
 	}
 	for _, name := range f.Clusters {
 		named = named || c.Answers(name)
@@ -105,7 +107,7 @@ func (f Flags) Selects(found postgres.Found, c *postgres.Cluster) (selected, nam
 // entry is what the policy says about one cluster, and whether it says anything.
 func (p Policy) entry(found postgres.Found, c *postgres.Cluster) (ClusterPolicy, bool) {
 	for _, entry := range p.Clusters {
-		if found.Named[entry.DataDir] == c || entry.DataDir == "" && c.Answers(entry.Name) {
+		if found.Names(entry.DataDir, c) || entry.DataDir == "" && c.Answers(entry.Name) {
 			return entry, true
 		}
 	}
@@ -123,6 +125,7 @@ func (f Flags) Over(earlier Flags) Flags {
 	if len(f.PGData)+len(f.Clusters) == 0 {
 		f.PGData, f.Clusters = earlier.PGData, earlier.Clusters
 	}
+	f.PatroniLeader = cmp.Or(f.PatroniLeader, earlier.PatroniLeader)
 	f.BinDir, f.PageSize, f.PolicyFile = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize), cmp.Or(f.PolicyFile, earlier.PolicyFile)
 	return f
 }

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -45,7 +46,12 @@ func (d *decider) wantRestart(m *member, fix string) {
 		why, fix = m.Supervisor+" runs it", "Restart it through "+m.Supervisor+"."
 	case d.System.TooEarly[m.Unit]:
 		why = "the system is too early in its boot for a restart to finish"
-	default:
+	case m.Patroni != nil:
+		var help string
+		why, help = d.chooseBounce(m)
+		fix = cmp.Or(help, fix)
+	}
+	if why == "" {
 		m.restart = true
 		d.vetRestart(m)
 		return
@@ -97,20 +103,31 @@ func (d *decider) vetRestart(m *member) {
 	}
 }
 
-// services plans one verb for each member that restarts.
+// inRestartOrder lists the members that restart. Patroni's leaders come last, to hand over to a replica that is done.
+func (d *decider) inRestartOrder() []*member {
+	members := slices.DeleteFunc(slices.Clone(d.members), func(m *member) bool { return !m.restart })
+	leads := func(m *member) int { return map[bool]int{true: 1}[m.Patroni != nil && m.Patroni.Status.Leads] }
+	slices.SortStableFunc(members, func(a, b *member) int { return leads(a) - leads(b) })
+	return members
+}
+
+// services plans one verb for each member that restarts. Patroni has only Restart.
 func (d *decider) services(verb actions.Verb) (steps []actions.Step) {
-	for _, m := range d.members {
-		if !m.restart {
-			continue
+	for _, m := range d.inRestartOrder() {
+		if m.Patroni == nil || verb == actions.Restart {
+			steps = append(steps, d.service(m, verb))
 		}
-		settings, _ := json.Marshal(m.Config.Settings)
-		step := &actions.Service{Verb: verb, Instance: m.Instance, Timeout: d.policy.Timeout, Settings: plan.Digest(settings)}
-		if verb != actions.Stop && m.target {
-			step.Prove = m.Size
-		}
-		steps = append(steps, step)
 	}
 	return steps
+}
+
+func (d *decider) service(m *member, verb actions.Verb) actions.Step {
+	settings, _ := json.Marshal(m.Config.Settings)
+	step := &actions.Service{Verb: verb, Instance: m.Instance, Timeout: d.policy.Timeout, Bounce: m.bounce, Settings: plan.Digest(settings)}
+	if verb != actions.Stop && m.target {
+		step.Prove = m.Size
+	}
+	return step
 }
 
 // revive starts the servers that a run stopped before it broke off.
@@ -122,7 +139,8 @@ func (d *decider) revive() (steps []actions.Step) {
 		step := &actions.Service{Verb: actions.Start, Instance: instance, Timeout: d.policy.Timeout}
 		if i := slices.IndexFunc(d.members, func(m *member) bool { return m.DataDir == instance.DataDir }); i >= 0 {
 			m := d.members[i]
-			if m.restart {
+			// Only a running Patroni starts its server, and one that is paused does not.
+			if m.restart || m.Patroni != nil && (m.Patroni.Err != nil || m.Patroni.Status.Paused) {
 				continue
 			}
 			if m.Server == nil {

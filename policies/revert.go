@@ -13,9 +13,11 @@ import (
 // revertSettings takes our lines back, newest first, and enrols each cluster as it will be configured then.
 func (d *decider) revertSettings(r Reversal) (steps []actions.Step) {
 	for _, c := range d.Clusters {
-		clone := *c
-		m := d.newMember(&clone)
+		m := d.newMember(c)
 		m.Selected = true
+		if c.Patroni != nil {
+			steps = append(steps, d.revertMember(m, r.Steps)...)
+		}
 		for _, past := range slices.Backward(r.Steps) {
 			setting, ok := past.Step.(*actions.Setting)
 			if !ok || setting.Instance.DataDir != c.DataDir || setting.Revert {

@@ -13,15 +13,21 @@ func (d *decider) settings() (steps []actions.Step) {
 		if !m.target || !m.Counted || m.ConfigErr != nil {
 			continue
 		}
+		if m.outOfReach() {
+			if m.Mode != pgconf.On || m.moving() {
+				d.noteUnreachable(m)
+			}
+			continue
+		}
 		// A deferred edit is planned too, so that what would block it shows now.
-		edited := d.edited
+		edited, patroni := d.edited, m.Patroni
 		if m.deferred {
 			d.edited = map[string][]byte{}
 		}
 		if edits := d.turnOn(m); !m.deferred {
 			steps = append(steps, edits...)
 		}
-		d.edited = edited
+		d.edited, m.Patroni = edited, patroni
 	}
 	return steps
 }
@@ -36,6 +42,9 @@ func (d *decider) turnOn(m *member) (steps []actions.Step) {
 	}
 	if m.Mode != pgconf.On {
 		steps = append(steps, d.set(m, "huge_pages", string(pgconf.On), string(pgconf.On))...)
+	}
+	if m.Patroni != nil {
+		steps = append(steps, d.catchUp(m, steps)...)
 	}
 	return steps
 }
@@ -52,6 +61,8 @@ func (d *decider) set(m *member, name, value, shows string) []actions.Step {
 		d.note(Warning, settingUnmanaged, m, "Set it where that file comes from, once the pool is there.",
 			"%s should be %s, and postgres.edit_config is false", name, value)
 		return nil
+	case m.Patroni != nil:
+		return d.memberSettings(m, name, value)
 	case path == "":
 		d.note(Blocker, settingOverridden, m, "Remove it there; a running server then needs a restart by hand.",
 			"%s = %s is set by %s, which beats every file", name, winner.Value, m.Where(winner))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
 )
 
@@ -65,7 +66,8 @@ func Undo(f Facts, r Reversal) Decision {
 		// A restored setting may rely on the pool that is to grow, so here it waits for that.
 		d.add(stop, d.resize(shrinking, afterwards), d.resize(growing, afterwards), settings, start, files)
 	} else {
-		d.add(d.resize(growing, atPeak), settings, stop, d.resize(shrinking, afterwards), start, files)
+		leave, settle := d.leaveByPatroni()
+		d.add(d.resize(growing, atPeak), settings, leave, stop, d.resize(shrinking, afterwards), start, settle, files)
 	}
 	d.rememberUndo(current)
 	return d.finish()
@@ -76,6 +78,9 @@ func (d *decider) chooseLeavers(r Reversal, current State) {
 	d.sizePools()
 	for _, m := range d.members {
 		touched := actions.Touch(r.Steps, m.DataDir)
+		// A unit that keeps retrying a failed start would take the pages as soon as it is back on try.
+		retrying := m.Launcher == postgres.BySystemd && m.Service.Active == "activating" && (m.Server == nil || !m.Server.Ready())
+		m.restart = r.Failed && retrying && d.leftStopped(m)
 		_, managed := current.Managed(m.DataDir)
 		managed = managed || slices.Contains(current.RolledBack, m.DataDir) && !slices.Contains(r.Before.State.RolledBack, m.DataDir)
 		if m.Server == nil || !m.Server.Huge || !touched && (!managed || m.known) {
@@ -87,7 +92,13 @@ func (d *decider) chooseLeavers(r Reversal, current State) {
 		if m.Mode != pgconf.Off && d.configuredSize(m.Cluster) == on && (m.Mode == pgconf.On || r.Before.Huge[m.DataDir] == on || roomAnyway) {
 			continue
 		}
-		if r.Failed {
+		if m.Patroni != nil && m.Mode == pgconf.Try && !r.Options.Policy.EditConfig {
+			m.RestartPending = true
+			d.note(Warning, restartOwed, m, "Set huge_pages to off in your template, reload Patroni, and roll back again.",
+				"on try it would take the pages again, and postgres.edit_config is false")
+			continue
+		}
+		if r.Failed && m.Patroni == nil {
 			m.restart = true
 			continue
 		}
@@ -147,7 +158,7 @@ func (d *decider) rememberUndo(current State) {
 // Lacks reports what the undo of a failed run could not plan. Blockers that only guard a fresh change do not count.
 func (d Decision) Lacks() error {
 	for _, f := range d.Blockers() {
-		if f.ID == fileUnusable || f.ID == bootLoader || f.ID == startWouldFail {
+		if slices.Contains([]ID{fileUnusable, bootLoader, startWouldFail, patroniUnreachable, patroniNoLeader, patroniNoCandidate}, f.ID) {
 			return errors.New(f.Message)
 		}
 	}

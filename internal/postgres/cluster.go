@@ -73,6 +73,8 @@ type Cluster struct {
 	ByHand bool
 	// Supervisor names a program that would fight a restart by anyone else.
 	Supervisor string
+	// Patroni is nil unless Launcher is ByPatroni.
+	Patroni *Member
 	// OptionsFrom says where Options are set.
 	OptionsFrom string
 

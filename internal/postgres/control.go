@@ -61,13 +61,21 @@ func (c Control) Stop(ctx context.Context) error {
 				return "shutting down"
 			}
 		}
-		return c.job(ctx)
+		job, _ := c.job(ctx)
+		return job
 	})
 }
 
 // Start starts the server unless it runs, and returns it once it is ready.
 func (c Control) Start(ctx context.Context) (*Server, error) {
 	server, err := c.Settle(ctx)
+	if server == nil && err == nil && c.Instance.Launcher == ByPatroni {
+		api, err := c.api()
+		if err != nil {
+			return nil, err
+		}
+		return c.awaitMember(ctx, api, nil)
+	}
 	if server == nil && err == nil {
 		server, err = c.launch(ctx, systemd.Start)
 	}
@@ -111,14 +119,16 @@ func (c Control) unitRuns(ctx context.Context, server *Server) bool {
 	return err != nil || state.MainPID == server.PID || state.MainPID == 0 && state.Active == "active"
 }
 
-// job says that the unit has a job, or returns "".
-func (c Control) job(ctx context.Context) string {
-	if c.Instance.Launcher == BySystemd {
-		if state, err := c.Systemd.State(ctx, c.Instance.Unit); err != nil || state.Busy || state.Active == "deactivating" {
-			return "waiting for its systemd job"
-		}
+// job says that the unit has a job, or returns "", and whether the unit has a main process.
+func (c Control) job(ctx context.Context) (what string, mainProcess bool) {
+	if c.Instance.Launcher != BySystemd {
+		return "", false
 	}
-	return ""
+	state, err := c.Systemd.State(ctx, c.Instance.Unit)
+	if err != nil || state.Busy || state.Active == "deactivating" {
+		what = "waiting for its systemd job"
+	}
+	return what, state.MainPID != 0
 }
 
 // Settle waits until the server is ready or absent.
@@ -127,8 +137,9 @@ func (c Control) Settle(ctx context.Context) (server *Server, err error) {
 		return nil, fmt.Errorf("%s runs it, and systemd is not running", c.Instance.Unit)
 	}
 	err = c.wait(ctx, func() string {
-		job := c.job(ctx)
+		job, mainProcess := c.job(ctx)
 		switch server = c.Server(c.Instance); {
+		case server == nil && mainProcess: // a unit of Type=simple is done before its server has a lock file
 		case server == nil || server.Ready():
 			return job
 		case server.Phase == Stopping:

@@ -73,6 +73,11 @@ type Found struct {
 	Missing map[string]error
 }
 
+// Names reports whether the directory of a hint led to this cluster.
+func (f Found) Names(dir string, c *Cluster) bool {
+	return f.Named[dir] != nil && f.Named[dir].DataDir == c.DataDir
+}
+
 type discovery struct {
 	Host
 	ctx context.Context
@@ -124,9 +129,11 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 			found.Missing[hint.DataDir] = fmt.Errorf("its unit %s is not installed", hint.Unit)
 		}
 	}
+	d.addMembers()
 	if err := d.running(); err != nil {
 		return Found{}, err
 	}
+	d.markMembers()
 	if len(d.clusters) > maxClusters {
 		return Found{}, errTooMany
 	}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,8 +20,15 @@ func (h Host) ReadConfig(c *Cluster) {
 	autoConf := filepath.Join(c.DataDir, "postgresql.auto.conf")
 	config, err := pgconf.Load(files, c.ConfigFile, autoConf)
 	c.Configure(config.With(pgconf.ParseCommandLine(c.Options).Settings), err)
+	paths := slices.Collect(maps.Keys(c.Config.Files))
+	if c.Patroni != nil {
+		c.Patroni.Written = written(config)
+		for _, file := range c.Patroni.Config.Files {
+			paths = append(paths, file.Path)
+		}
+	}
 	c.ReadOnly = map[string]error{}
-	for path := range c.Config.Files {
+	for _, path := range paths {
 		if err := files.CanReplace(path); err != nil {
 			c.ReadOnly[path] = err
 		}
@@ -29,6 +37,7 @@ func (h Host) ReadConfig(c *Cluster) {
 
 // Configure sets Config and what follows from it.
 func (c *Cluster) Configure(config pgconf.Config, err error) {
+	config = c.Patroni.overlay(config)
 	c.Config, c.ConfigErr, c.Mode, c.PageSize = config, err, pgconf.Try, 0
 	invalid := func(s pgconf.Setting, err error) { c.ConfigErr = fmt.Errorf("%s in %s: %w", s.Name, c.Where(s), err) }
 	if s, ok := config.Lookup("huge_pages"); ok {
@@ -51,6 +60,9 @@ func (c *Cluster) Configure(config pgconf.Config, err error) {
 func (c *Cluster) Where(s pgconf.Setting) string {
 	if s.File == "" {
 		return c.OptionsFrom
+	}
+	if s.Line == 0 {
+		return s.File
 	}
 	return fmt.Sprintf("%s:%d", s.File, s.Line)
 }

@@ -123,11 +123,12 @@ func (c Control) watchLog() func(context.Context) string {
 			}
 			_ = f.Close()
 		}
-		if c.Instance.Launcher != BySystemd || complaint(string(log)) != "" {
+		unit := map[Launcher]string{BySystemd: c.Instance.Unit, ByPatroni: "patroni*"}[c.Instance.Launcher]
+		if unit == "" || complaint(string(log)) != "" {
 			return string(log)
 		}
 		journal, _ := c.Run.Run(ctx, command.Spec{Args: []string{
-			"journalctl", "--unit=" + c.Instance.Unit, "--since=@" + strconv.FormatInt(since.Unix(), 10), "--output=cat", "--lines=200", "--no-pager",
+			"journalctl", "--unit=" + unit, "--since=@" + strconv.FormatInt(since.Unix(), 10), "--output=cat", "--lines=200", "--no-pager",
 		}})
 		return journal.Stdout
 	}

@@ -50,7 +50,7 @@ func (d *discovery) debian() error {
 		if target, err := files.Readlink(dir + "/log"); err == nil {
 			c.LogFile = inDir(dir, target)
 		}
-		c.AtBoot = startsAtBoot(files.Text(dir + "/start.conf"))
+		c.AtBoot = d.startMode(c) == "auto"
 
 		// pg_ctlcluster reads these two with the grammar of postgresql.conf.
 		environment, _ := pgconf.Load(files, dir+"/environment", "")
@@ -91,13 +91,14 @@ func (d *discovery) debianCluster(name, configFile string) (*Cluster, error) {
 	return d.add(dataDir, owner.UID)
 }
 
-func startsAtBoot(startConf string) bool {
-	for line := range strings.Lines(startConf) {
+// startMode is the word in a Debian cluster's start.conf: auto, manual or disabled.
+func (d *discovery) startMode(c *Cluster) string {
+	for line := range strings.Lines(d.files(c.Instance).Text(filepath.Join(debianDir, c.Debian, "start.conf"))) {
 		if line, _, _ = strings.Cut(line, "#"); strings.TrimSpace(line) != "" {
-			return strings.TrimSpace(line) == "auto"
+			return strings.TrimSpace(line)
 		}
 	}
-	return true
+	return "auto"
 }
 
 // forwarded collects what pg_ctl and pg_ctlcluster pass on to the server.

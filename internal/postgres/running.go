@@ -70,7 +70,7 @@ func (d *discovery) fromProcess(c *Cluster, p process) {
 	case c.Launcher == ByPatroni:
 	case ownUnit && d.launchOf(*c.unit, c.Owner).understood:
 		return
-	case !ownUnit && c.Debian != "" && asDebianStarts(c, options):
+	case !ownUnit && c.Debian != "" && d.asDebianStarts(c, p, options):
 		return
 	case !ownUnit:
 		c.Launcher = ByPgCtl
@@ -102,8 +102,11 @@ func (i Instance) option(name string) string {
 	return pgconf.Config{}.With(pgconf.ParseCommandLine(i.Options).Settings).Value(name, "")
 }
 
-// asDebianStarts reports whether pg_ctlcluster would give a server these options by itself.
-func asDebianStarts(c *Cluster, options []string) bool {
+// asDebianStarts reports whether pg_ctlcluster would start this very server by itself.
+func (d *discovery) asDebianStarts(c *Cluster, p process, options []string) bool {
+	if own, _ := d.Root.Resolve(c.program("postgres")); p.exe != "" && p.exe != own || d.startMode(c) == "disabled" {
+		return false
+	}
 	running := pgconf.Config{}.With(pgconf.ParseCommandLine(options).Settings)
 	return running.Value("config_file", "") == c.ConfigFile && !slices.ContainsFunc(running.Settings, func(s pgconf.Setting) bool {
 		own := []string{"config_file", "hba_file", "ident_file", "external_pid_file", "unix_socket_directories"}
@@ -129,11 +132,9 @@ func (d *discovery) complete(c *Cluster, known Known) {
 	}
 	c.Name = cmp.Or(c.Name, c.Debian, strings.TrimSuffix(c.Unit, ".service"), c.DataDir)
 
-	header := strings.SplitAfterN(files.Text(c.ConfigFile), "\n", 3)
-	ownUnit := c.Server != nil && d.Systemd != nil && !c.ByHand
 	switch {
-	case !ownUnit && len(header) > 1 && strings.Contains(header[1], "Patroni"):
-		c.Launcher = ByPatroni
+	case c.Patroni != nil:
+		d.askPatroni(c)
 	case c.Launcher != "":
 	case c.Unit != "" && d.Systemd != nil:
 		c.Launcher = BySystemd

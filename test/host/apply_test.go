@@ -148,6 +148,10 @@ func TestDebiansLayoutWithoutSystemd(t *testing.T) {
 	rig.Equal(t, "the stopped cluster running", down.Running, false)
 	rig.Equal(t, "the pool", rig.Pool(t), up.PagesNeeded+down.PagesNeeded)
 
+	// pg_ctlcluster would stop a disabled cluster and then refuse to start it.
+	rig.Write(t, "/etc/postgresql/"+major+"/up/start.conf", "disabled\n")
+	rig.Equal(t, "a way back through pg_ctl", strings.Contains(rollback(t, "--dry-run").Stdout, "up with pg_ctl ("), true)
+
 	// Another user sees less, and is told so.
 	seen := rig.Command(t, []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}, "status").Report().Want(0, "unchanged")
 	rig.Equal(t, "on huge pages, without root", seen.Cluster(major+"/up").OnHugePages, true)

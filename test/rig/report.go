@@ -31,6 +31,7 @@ type ClusterReport struct {
 	DataDir        string `json:"data_dir"`
 	Name, Sizing   string
 	Unit, Verdict  string
+	Patroni        struct{ Scope, Member, Role string }
 	Running        bool
 	PID, Version   int
 	Configured     string `json:"huge_pages_configured"`

@@ -89,7 +89,8 @@ func TestAPackagedUnitIsFoundRestartedAndRead(t *testing.T) {
 	g.dropIn("postgresql-17", `ExecStartPre=+/bin/sh -c 'echo 0 >/proc/sys/vm/nr_hugepages'`)
 	g.pghuge("apply --yes").Want(1, "undone").WantError("failed", "could not map anonymous shared memory")
 	rig.Equal(t, "huge_pages_status after the undo", g.sql(5440, "show huge_pages_status"), "off")
-	g.dropIn("postgresql-17", "")
+	// With this type the job is done long before the server is.
+	g.dropIn("postgresql-17", "Type=simple")
 	g.Run("systemctl start app")
 
 	report := g.apply().WantFinding("info", "cluster-idle")

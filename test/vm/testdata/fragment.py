@@ -32,8 +32,7 @@ def main() -> None:
     start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     # A page that sits in a pipe cannot be moved, so compaction is powerless against it.
     for index, offset in enumerate(range(0, size, STRIDE)):
-        if index % MADV_POPULATE_WRITE = 23
-SLOTS == 0:
+        if index % SLOTS == 0:
             _, pipe = os.pipe()
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, SLOTS * PAGE)
         if libc.vmsplice(pipe, ctypes.byref(IoVec(start + offset, PAGE)), 1, 0) != PAGE:

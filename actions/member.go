@@ -1,0 +1,92 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pghuge/pghuge/internal/patroni"
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/plan"
+)
+
+const kindMember = "patroni-setting"
+
+// MemberSetting changes one parameter in a Patroni member's local YAML, and has Patroni take it up.
+// Like Setting, it holds digests of the file and not its content.
+type MemberSetting struct {
+	Instance postgres.Instance `json:"instance"`
+	Path     string            `json:"path"`
+	// AsRoot is for a file that only root can write, and that root's own unit names.
+	AsRoot bool         `json:"as_root,omitempty"`
+	Edit   patroni.Edit `json:"edit"`
+	Revert bool         `json:"revert,omitempty"`
+	// Before and After are equal if only the reload is left to do.
+	Before string `json:"before"`
+	After  string `json:"after"`
+	// Reload is false for a member that is stopped. Written is then what Patroni must write for the parameter, or "" for nothing.
+	Reload  bool          `json:"reload"`
+	Written string        `json:"written"`
+	Timeout time.Duration `json:"timeout_ns"`
+}
+
+// Describe implements Step.
+func (s *MemberSetting) Describe() plan.Description {
+	d := plan.Description{Kind: kindMember, Target: s.Path, Summary: "reload the Patroni of " + s.Instance.Name}
+	if s.Before == s.After {
+		return d
+	}
+	if d.Summary = "edit " + s.Path; s.Reload {
+		d.Summary += " and reload Patroni"
+	}
+	from, to := s.Edit.Removed, strconv.Quote(s.Edit.Value)
+	if s.Revert {
+		from, to = to, from
+	}
+	var lines strings.Builder
+	for i, value := range []string{from, to} {
+		if value != "" {
+			fmt.Fprintf(&lines, "%c%s: %s\n", "-+"[i], s.Edit.Name, value)
+		}
+	}
+	d.Diff = "@@ postgresql.parameters @@\n" + lines.String()
+	return d
+}
+
+// Files is the tree with the rights that the file is written with.
+func (s *MemberSetting) Files(h *Host) safefile.Root {
+	if s.AsRoot && h.Root.Trusted(s.Path) == nil {
+		return h.Root
+	}
+	return h.Root.As(&s.Instance.Owner)
+}
+
+// Run implements Step.
+func (s *MemberSetting) Run(ctx context.Context, h *Host) error {
+	content, err := h.Root.As(&s.Instance.Owner).ReadFile(s.Path)
+	if err != nil {
+		return fmt.Errorf("cannot edit %s: %w", s.Path, err)
+	}
+	if now := plan.Digest(content); now != s.After {
+		if s.Revert {
+			content, _ = patroni.Revert(content, s.Edit)
+		} else {
+			content, _, _ = patroni.Set(content, s.Edit.Name, s.Edit.Value)
+		}
+		if now != s.Before || plan.Digest(content) != s.After {
+			return fmt.Errorf("cannot edit %s: %w", s.Path, plan.ErrDrift)
+		}
+		if err := h.replace(s.Files(h), s.Path, content); err != nil {
+			return err
+		}
+	}
+	if !s.Reload {
+		return nil
+	}
+	// An interruption must not leave a reload under way that an undo knows nothing of.
+	control := postgres.Control{Host: h.Host, Instance: s.Instance, Timeout: s.Timeout, Waiting: h.Waiting}
+	return control.Reload(context.WithoutCancel(ctx), s.Edit.Name, s.Written)
+}

@@ -1,0 +1,82 @@
+package patroni
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// Status is a member's place in its cluster.
+type Status struct {
+	// Leads is set if the member holds the leader lock.
+	Leads bool
+	// Serves is set if it runs as the leader, or streams as a replica.
+	Serves bool
+	Paused bool
+	// Leader names the cluster's leader if it has a healthy one.
+	Leader string
+	// Candidates counts the other members that could take the lead.
+	Candidates int
+}
+
+// Status asks the member about itself and its cluster.
+func (a *API) Status(ctx context.Context) (Status, error) {
+	var own struct {
+		State, Role string
+		Replication string `json:"replication_state"`
+		Patroni     struct{ Version, Name string }
+	}
+	var cluster struct {
+		Pause   bool
+		Members []struct {
+			Name, Role, State string
+			Tags              map[string]any
+		}
+	}
+	if err := a.get(ctx, "/patroni", &own); err != nil {
+		return Status{}, err
+	}
+	if own.Patroni.Version == "" || own.Patroni.Name != "" && own.Patroni.Name != a.name {
+		return Status{}, fmt.Errorf("what answers at %s is not the member %s", a.base, a.name)
+	}
+	if err := a.get(ctx, "/cluster", &cluster); err != nil {
+		return Status{}, err
+	}
+
+	// Before 3.0.4 Patroni does not say whether a replica streams.
+	silent := own.Patroni.Version < "3.0.4" && own.Patroni.Version[1:min(2, len(own.Patroni.Version))] == "."
+	s := Status{Paused: cluster.Pause}
+	for _, m := range cluster.Members {
+		leads := m.Role == "leader" || m.Role == "standby_leader"
+		switch {
+		case leads && (m.State == "running" || m.State == "streaming" || m.State == "in archive recovery"):
+			s.Leader = m.Name
+		case !leads && m.Name != a.name && (m.State == "streaming" || silent && m.State == "running") && mayLead(m.Tags):
+			s.Candidates++
+		}
+		s.Leads = s.Leads || leads && m.Name == a.name
+	}
+	s.Serves = own.State == "running" && (s.Leads || own.Replication == "streaming" || silent)
+	return s, nil
+}
+
+func mayLead(tags map[string]any) bool {
+	return !strings.EqualFold(fmt.Sprint(tags["nofailover"]), "true") && fmt.Sprint(tags["failover_priority"]) != "0"
+}
+
+// Dynamic is postgresql.parameters as the DCS has them now.
+func (a *API) Dynamic(ctx context.Context) (map[string]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	answer, err := a.do(ctx, "GET", "/config", nil)
+	if err != nil {
+		return nil, err
+	}
+	return ParseDynamic(answer)
+}
+
+// ParseDynamic reads the parameters out of the DCS's JSON, of which patroni.dynamic.json is a copy.
+func ParseDynamic(content []byte) (map[string]string, error) {
+	c, err := assemble("", []File{{"the dynamic configuration", content}}, nil)
+	return c.Parameters, err
+}
