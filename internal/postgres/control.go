@@ -166,7 +166,7 @@ func (c Control) wait(ctx context.Context, busy func() string) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(min(2*time.Millisecond+waited/10, 500*time.Millisecond)):
+		case <-time.After(min(2*time.Millisecond+waited/50, 500*time.Millisecond)):
 		}
 	}
 }
