@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|promtool
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -50,12 +50,33 @@ lint() {
 	fi
 }
 
+# Only the one program is unpacked: installing Debian 12's package would start a Prometheus server.
+promtool() {
+	if type -P promtool >/dev/null || [[ -x $tools/promtool/bin/promtool ]]; then
+		return
+	fi
+	echo "Unpacking promtool into $tools/promtool..." >&2
+	local download
+	download=$(mktemp -d)
+	chown _apt "$download" # apt downloads as that user
+	apt-get update -qq
+	local package=prometheus
+	if apt-cache show promtool 2>/dev/null | grep '^Filename:' >/dev/null; then
+		package=promtool
+	fi
+	(cd "$download" && apt-get download -qq "$package")
+	mkdir -p "$tools/promtool"
+	dpkg-deb --fsys-tarfile "$download"/*.deb | tar -x -C "$tools/promtool" --strip-components=2 ./usr/bin/promtool
+	rm -r "$download"
+}
+
 case ${1-} in
 postgres) postgres ;;
 majors) majors ;;
 lint) lint ;;
+promtool) promtool ;;
 *)
-	echo "usage: $0 postgres|majors|lint" >&2
+	echo "usage: $0 postgres|majors|lint|promtool" >&2
 	exit 64
 	;;
 esac
