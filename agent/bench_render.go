@@ -37,7 +37,7 @@ func (s *session) printBenchJSON(figures benchReport, err error) {
 
 func (p *printer) benchResult(r benchReport) {
 	m, s := r.Machine, r.Settings
-	p.line("Linux %s, %s, %s RAM, PostgreSQL %s", m.Kernel, plural(m.CPUs, "CPU"), m.RAM, r.Postgres.Full)
+	p.line("%s, %s, %s RAM, PostgreSQL %s", m.System(), plural(m.CPUs, "CPU"), m.RAM, r.Postgres.Full)
 	p.line("%s, %s, scale %d, shared_buffers %s, %d rounds of %d s on each kind of page",
 		string(s.Workload), plural(s.Clients, "client"), s.Scale, s.SharedBuffers.Exact(), s.Rounds, s.Seconds)
 	small, huge := r.PageSize(bench.Small).String(), r.PageSize(bench.Huge).String()
@@ -50,18 +50,26 @@ func (p *printer) benchResult(r benchReport) {
 		p.styled(bold, "Throughput on %s pages is %.2f times that on %s pages.", huge, tps.To.Mean/tps.From.Mean, small)
 	}
 	if m.BlursSides() {
-		p.styled(yellow, "Transparent huge pages for shared memory are set to %s, so the %s rounds may have had some.", m.SharedTHP, small)
+		p.styled(yellow, "Transparent huge pages for shared memory are set to %s, so the %s rounds may have had some.", *m.SharedTHP, small)
 	}
 }
 
 func (p *printer) benchComparison(r benchReport) {
 	for _, side := range []bench.Side{bench.Small, bench.Huge} {
 		p.line("")
-		p.styled(bold, "On %s pages: Linux %s then, %s now", r.PageSize(side).String(), r.Comparison.Baseline.Kernel, r.Machine.Kernel)
+		p.styled(bold, "On %s pages: %s then, %s now", r.PageSize(side).String(), r.Comparison.Baseline.System(), r.Machine.System())
 		p.changes(r.Comparison.On(side), "then", "now")
 	}
-	if p.line(""); len(r.Comparison.Regressed) == 0 {
-		p.styled(green, "No regression: throughput has not fallen by more than the noise and the tolerance.")
+	// A pass is worth only as much as the noise is small.
+	const coarse = 10
+	switch noise := max(r.Comparison.Small.TPS.Noise, r.Comparison.Huge.TPS.Noise); {
+	case len(r.Comparison.Regressed) > 0:
+	case noise > coarse:
+		p.line("")
+		p.styled(yellow, "No regression shows, but the noise would hide a fall of %.0f%%. Run both with more --rounds, on a quiet host.", min(noise, 100))
+	default:
+		p.line("")
+		p.styled(green, "No regression: throughput has not fallen by more than %.1f%%, the noise or the tolerance.", max(noise, r.Comparison.Tolerance))
 	}
 }
 
