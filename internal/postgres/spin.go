@@ -36,7 +36,8 @@ func (h Host) Spinning(ctx context.Context, i Instance, backends []int, period t
 		"perf", "record", "--event=cpu-clock:u", "--freq=99", "--per-thread", "--mmap-pages=4", "--no-buildid", "--no-buildid-cache",
 		"--output=" + data, "--pid=" + strings.Join(pids, ","), "--", "sleep", fmt.Sprintf("%.3f", period.Seconds()),
 	}})
-	if err != nil {
+	// If every backend ends early, perf saves what it has and then dies of the signal that it sent to sleep.
+	if err != nil && !strings.Contains(result.Stderr, "Captured and wrote") {
 		return 0, result.Explain(err)
 	}
 	// Naming the samples means parsing whatever files the backends have mapped, which is no job for root.

@@ -45,7 +45,9 @@ func TestStatusShowsItsEvidenceAndWhatItCouldNotSee(t *testing.T) {
 	client := c.Command("psql", "-c", "do $$ begin loop perform md5(repeat('x', 40000000)); end loop; end $$")
 	rig.Must(t, client.Start())
 	t.Cleanup(func() { _, _ = client.Process.Kill(), client.Wait() })
-	rig.Await(t, "the client is counted", func() bool { return decoded[evidence](t, rig.Pghuge(t, "status")).Clusters[0].Activity.Connections == 1 })
+	rig.Await(t, "the client is counted", func() bool {
+		return decoded[evidence](t, rig.Pghuge(t, "status")).Clusters[0].Activity.Connections == 1
+	})
 
 	var seen evidence
 	rig.Await(t, "a sample has faults", func() bool {
