@@ -2,9 +2,12 @@ package bench
 
 import (
 	"bufio"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -80,9 +83,9 @@ func BenchmarkFiveThousandProcesses(b *testing.B) {
 
 // crowd starts idle processes, and returns the function that ends them.
 func crowd(b *testing.B, count int) (end func()) {
-	processes := func() int {
+	processes := func() []string {
 		all, _ := filepath.Glob("/proc/[0-9]*")
-		return len(all)
+		return all
 	}
 	cmd := exec.Command("sh", "-c", `for _ in $(seq "$1"); do sleep 600 & done; echo; wait`, "sh", strconv.Itoa(count))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -92,11 +95,18 @@ func crowd(b *testing.B, count int) (end func()) {
 	end = func() {
 		rig.Must(b, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
 		_ = cmd.Wait() // it was killed
-		rig.Await(b, "the crowd has gone", func() bool { return processes() < 50 })
+		rig.Await(b, "the crowd has gone", func() bool { return len(processes()) < 50 })
 	}
-	if _, err := bufio.NewReader(ready).ReadByte(); err != nil || processes() < count {
+	if _, err := bufio.NewReader(ready).ReadByte(); err != nil || len(processes()) < count {
 		end()
 		b.Fatalf("cannot start %d processes: raise the limit on them", count)
 	}
+	// Those that are still starting would compete for the CPUs.
+	rig.Await(b, "the crowd is asleep", func() bool {
+		return !slices.ContainsFunc(processes(), func(dir string) bool {
+			stat, _ := os.ReadFile(dir + "/stat")
+			return strings.Contains(string(stat), "(sleep) R") || strings.Contains(string(stat), "(sh) R")
+		})
+	})
 	return end
 }
