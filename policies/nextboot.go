@@ -43,6 +43,7 @@ func (k *checker) reserved(pageSize size.PageSize) (r reservation) {
 	for _, a := range k.Sysctl {
 		switch {
 		case strings.HasPrefix(a.Path, "/run/"): // gone with this boot
+		case a.ByHand:
 		case a.Path == SysctlFile && len(override) > 0:
 			r = reservation{override[0].Pages, "the guard, for lack of RAM,"}
 		default:

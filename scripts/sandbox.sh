@@ -45,4 +45,4 @@ restore() {
 }
 trap restore EXIT
 
-unshare --mount --pid --fork --kill-child --mount-proc "$(realpath "$0")" --inside "$@" 9>&-
+unshare --mount --ipc --pid --fork --kill-child --mount-proc "$(realpath "$0")" --inside "$@" 9>&-

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|promtool
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|promtool|patroni
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -51,23 +51,43 @@ lint() {
 }
 
 # Only the one program is unpacked: installing Debian 12's package would start a Prometheus server.
+# Unpacks Debian packages under $tools/NAME, so that none of their services is installed.
+unpack() {
+	local name=$1 download
+	shift
+	echo "Unpacking $name into $tools/$name..." >&2
+	download=$(mktemp -d)
+	chown _apt "$download" # apt downloads as that user
+	(cd "$download" && apt-get download -qq "$@")
+	for package in "$download"/*.deb; do
+		dpkg-deb --extract "$package" "$download/tree"
+	done
+	mkdir -p "$tools"
+	rm -rf "${tools:?}/$name"
+	mv "$download/tree/usr" "$tools/$name"
+	rm -r "$download"
+}
+
 promtool() {
 	if type -P promtool >/dev/null || [[ -x $tools/promtool/bin/promtool ]]; then
 		return
 	fi
-	echo "Unpacking promtool into $tools/promtool..." >&2
-	local download
-	download=$(mktemp -d)
-	chown _apt "$download" # apt downloads as that user
 	apt-get update -qq
 	local package=prometheus
 	if apt-cache show promtool 2>/dev/null | grep '^Filename:' >/dev/null; then
 		package=promtool
 	fi
-	(cd "$download" && apt-get download -qq "$package")
-	mkdir -p "$tools/promtool"
-	dpkg-deb --fsys-tarfile "$download"/*.deb | tar -x -C "$tools/promtool" --strip-components=2 ./usr/bin/promtool
-	rm -r "$download"
+	unpack promtool "$package"
+}
+
+patroni() {
+	if [[ -x $tools/patroni/bin/patroni ]]; then
+		return
+	fi
+	apt_install python3 libpq5 libyaml-0-2
+	local needed
+	mapfile -t needed < <(apt-get --simulate --no-install-recommends install patroni python3-etcd | awk '/^Inst python3-/ { print $2 }')
+	unpack patroni patroni etcd-server "${needed[@]}"
 }
 
 case ${1-} in
@@ -75,8 +95,9 @@ postgres) postgres ;;
 majors) majors ;;
 lint) lint ;;
 promtool) promtool ;;
+patroni) patroni ;;
 *)
-	echo "usage: $0 postgres|majors|lint|promtool" >&2
+	echo "usage: $0 postgres|majors|lint|promtool|patroni" >&2
 	exit 64
 	;;
 esac

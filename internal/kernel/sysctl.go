@@ -33,6 +33,8 @@ type Assignment struct {
 	Line       int
 	// Pages is -1 for a value that is not a plain number, such as a tuned variable.
 	Pages size.Pages
+	// ByHand marks a line of an /etc/sysctl.conf that no boot reads, as on Debian 13, and only `sysctl --system` does.
+	ByHand bool
 }
 
 // sysctlDirs is in falling precedence for files of the same name.
@@ -47,6 +49,7 @@ func ReadAssignments(root safefile.Root) []Assignment {
 		}
 	}
 	var all []Assignment
+	profiles := tunedProfiles(root)
 	read := func(stage Stage, file, section string) {
 		target, err := root.Resolve(file)
 		if err != nil {
@@ -56,15 +59,16 @@ func ReadAssignments(root safefile.Root) []Assignment {
 		for _, a := range ParseAssignments(string(content), section) {
 			a.Stage, a.Name, a.Path = stage, path.Base(file), target
 			// A file that is read twice, as /etc/sysctl.conf is through 99-sysctl.conf, counts where it is read last.
-			all = slices.DeleteFunc(all, func(b Assignment) bool { return b.Path == a.Path && b.Line == a.Line })
-			all = append(all, a)
+			others := slices.DeleteFunc(slices.Clone(all), func(b Assignment) bool { return b.Path == a.Path && b.Line == a.Line })
+			a.ByHand = stage == SysctlConf && len(others) == len(all) && len(profiles) == 0
+			all = append(others, a)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		read(SysctlDir, files[name], "")
 	}
 	read(SysctlConf, "/etc/sysctl.conf", "")
-	for _, profile := range tunedProfiles(root) {
+	for _, profile := range profiles {
 		read(Tuned, profile, "sysctl")
 	}
 	return all

@@ -96,3 +96,13 @@ func TestCheckFollowsAPolicyThatOnlyTheApplyWasGiven(t *testing.T) {
 	rig.Must(t, os.Remove("/etc/pghuge/once.toml"))
 	rig.Equal(t, "the headroom taken for waste", report.Has("idle-pages") || wantCheck(t, 1).Has("idle-pages"), false)
 }
+
+func TestCheckDoesNotCountOnASysctlConfThatNoBootReads(t *testing.T) {
+	rig.Real(t)
+	rig.SetPool(t, 20)
+	rig.NewCluster(t, "huge_pages = on").Start()
+	rig.Write(t, "/etc/sysctl.conf", "vm.nr_hugepages = 20\n")
+	rig.Pghuge(t, "check").WantFinding("blocker", "boot-would-fail")
+	rig.Sh(t, "ln -s ../sysctl.conf /etc/sysctl.d/99-sysctl.conf")
+	rig.Equal(t, "a failing boot, with the link", rig.Pghuge(t, "check").Has("boot-would-fail"), false)
+}

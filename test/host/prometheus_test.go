@@ -1,8 +1,6 @@
 package host
 
 import (
-	"cmp"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -11,7 +9,7 @@ import (
 )
 
 func promtool(t *testing.T) string {
-	for _, name := range []string{"promtool", cmp.Or(os.Getenv("PGHUGE_TOOLS"), "/opt/pghuge-test") + "/promtool/bin/promtool"} {
+	for _, name := range []string{"promtool", rig.Tools() + "/promtool/bin/promtool"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
 		}

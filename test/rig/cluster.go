@@ -13,10 +13,12 @@ import (
 	"testing"
 )
 
+// Tools is where scripts/setup.sh puts programs.
+func Tools() string { return cmp.Or(os.Getenv("PGHUGE_TOOLS"), "/opt/pghuge-test") }
+
 // BinDir is where a major version's programs are, or "".
 func BinDir(major int) string {
-	tools := cmp.Or(os.Getenv("PGHUGE_TOOLS"), "/opt/pghuge-test")
-	for _, dir := range []string{fmt.Sprintf("/usr/lib/postgresql/%d/bin", major), fmt.Sprintf("%s/postgresql-%d/bin", tools, major)} {
+	for _, dir := range []string{fmt.Sprintf("/usr/lib/postgresql/%d/bin", major), fmt.Sprintf("%s/postgresql-%d/bin", Tools(), major)} {
 		if _, err := os.Stat(dir + "/postgres"); err == nil {
 			return dir
 		}

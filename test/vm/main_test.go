@@ -60,9 +60,9 @@ func (g guest) pghuge(args string) rig.Report {
 	return rig.ParseReport(g.t, result.Code, result.Stdout, result.Stderr)
 }
 
-func (g guest) apply(args ...string) rig.Report {
+func (g guest) apply() rig.Report {
 	g.t.Helper()
-	return g.pghuge("apply --yes "+strings.Join(args, " ")).Want(0, "applied")
+	return g.pghuge("apply --yes").Want(0, "applied")
 }
 
 func (g guest) rollback(args ...string) rig.Report {

@@ -25,10 +25,10 @@ restapi:
 bootstrap:
   dcs:
     ttl: 120
-    loop_wait: 3
+    loop_wait: 5
     retry_timeout: 50
     postgresql:
-      parameters: {shared_buffers: 32MB, max_connections: 30}
+      parameters: {shared_buffers: 32MB}
       pg_hba: [local all all trust, host all all 127.0.0.1/32 trust, host replication all 127.0.0.1/32 trust]
 postgresql:  # this comment stays
   listen: 127.0.0.1:%d
@@ -54,6 +54,7 @@ func (g guest) startPatroni() {
 	g.Run(`systemctl start --no-block etcd
 		systemctl stop ` + mainUnit + `
 		: >` + mainConfig + `
+		install -o postgres /dev/null /var/lib/postgresql/17/main/postgresql.conf # for the clone
 		printf 'local all all trust\nhost all all 127.0.0.1/32 trust\nhost replication all 127.0.0.1/32 trust\n' >/etc/postgresql/17/main/pg_hba.conf
 		systemctl start etcd patroni@a`)
 	g.awaitPatroni("http://127.0.0.1:8008/primary", "running")
@@ -63,7 +64,7 @@ func (g guest) startPatroni() {
 
 func (g guest) awaitPatroni(url, text string) {
 	g.t.Helper()
-	g.Run(fmt.Sprintf(`timeout 400 sh -c 'until curl -skf %s | grep -q %s; do sleep 2; done' || { journalctl -n 60 -u 'patroni*'; exit 1; }`, url, text))
+	g.Run(fmt.Sprintf(`timeout 400 sh -c 'until curl -skf %s | grep -q %s; do sleep 4; done' || { journalctl -n 60 -u 'patroni*'; exit 1; }`, url, text))
 }
 
 func (g guest) setDCS(json string) {

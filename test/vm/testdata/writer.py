@@ -12,7 +12,7 @@ def main() -> None:
     cursor = None
     with open("/run/acknowledged", "w", buffering=1) as log:
         for number in itertools.count():
-            time.sleep(0.1)
+            time.sleep(0.2)
             try:
                 if cursor is None:
                     connection = psycopg2.connect(DSN)
