@@ -32,7 +32,7 @@ install: build
 	for file in packaging/dracut/*.conf; do \
 		install -D -m 644 $$file '$(DESTDIR)'/usr/lib/dracut/dracut.conf.d/50-$${file##*/} || exit; \
 	done
-	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*); do \
+	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*.yml); do \
 		install -D -m 644 $$file '$(SHARE)'/pghuge/$${file#packaging/} || exit; \
 	done
 	install -d '$(SHARE)/doc/pghuge'
