@@ -108,6 +108,7 @@ findings:
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 from typing import Any, Dict, List, Optional
 
@@ -183,7 +184,9 @@ def arguments(params: Dict[str, Any]) -> List[str]:
 
 def run(module: AnsibleModule, executable: str, *extra: str) -> Report:
     command = [executable, *arguments(module.params), *extra]
-    code, stdout, stderr = module.run_command(command, expand_user_and_vars=False)
+    # Not module.run_command, which in ansible-core 2.14 can lose the output of a program that is silent until its end.
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", check=False)
+    code, stdout, stderr = done.returncode, done.stdout, done.stderr
     try:
         # A preview runs from a temporary path, where the real run will name the installed one.
         report = json.loads(stdout.replace(executable, INSTALLED) if executable.startswith(PREVIEW) else stdout)
@@ -226,7 +229,10 @@ def preview(module: AnsibleModule, package: str) -> Report:
         else:
             unpack = ["dpkg-deb", "--extract"]
         module.run_command([*unpack, package, tree], expand_user_and_vars=False, check_rc=True)
-        return converge(module, tree + INSTALLED)
+        report = converge(module, tree + INSTALLED)
+    # Installing the package enables the guard.
+    report["findings"] = [finding for finding in report["findings"] if finding["id"] != "no-guard"]
+    return report
 
 
 def describe(finding: Dict[str, Any]) -> str:
