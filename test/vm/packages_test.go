@@ -1,0 +1,193 @@
+//go:build vm
+
+package vm
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pghuge/pghuge/test/lab"
+	"github.com/pghuge/pghuge/test/packaging"
+	"github.com/pghuge/pghuge/test/rig"
+)
+
+// startBare is start without pghuge. It returns a deb of each version, built from this checkout.
+func startBare(t *testing.T, versions ...string) (g guest, debs []string) {
+	t.Helper()
+	t.Parallel()
+	for _, version := range versions {
+		dir := t.TempDir()
+		rig.Must(t, packaging.Build(dir, "VERSION="+version, "ARCHES=amd64", "FORMATS=deb"))
+		debs = append(debs, filepath.Join(dir, "pghuge_"+version+"_amd64.deb"))
+	}
+	return guest{lab.Start(t), t}, debs
+}
+
+func (g guest) enabledUnits() string {
+	return g.Run(`find /etc/systemd/system -type l -name 'pghuge*' -printf '%f\n' | sort | xargs`)
+}
+
+func TestPostgreSQLRestartsAfterInstallUpgradeRemovalAndPurge(t *testing.T) {
+	g, debs := startBare(t, "1.0.0", "1.0.1")
+	g.Copy(debs[0], "/tmp/old.deb")
+	g.Copy(debs[1], "/tmp/new.deb")
+	const kept = `cat /proc/sys/vm/nr_hugepages /var/lib/postgresql/17/main/postmaster.pid
+		find /etc/pghuge /var/lib/pghuge /etc/sysctl.d /etc/postgresql -type f -exec md5sum {} + 2>/dev/null | sort || true`
+	// dpkg proves that a step changes nothing of the host's, and that the server comes back from a restart after it.
+	dpkg := func(args, hugePages string) (stderr string) {
+		t.Helper()
+		before := g.Run(kept)
+		result := g.Try("dpkg " + args)
+		rig.Equal(t, "dpkg's exit code", result.Code, 0)
+		rig.Equal(t, "the host after dpkg "+args, g.Run(kept), before)
+		g.restart()
+		g.wantHuge(hugePages)
+		return result.Stderr
+	}
+
+	dpkg("--install /tmp/old.deb", "off")
+	rig.Equal(t, "the enabled units", g.enabledUnits(), "pghuge-guard.service")
+	rig.Equal(t, "the active units", g.Run("systemctl list-units --no-legend 'pghuge*'"), "")
+	g.policy("[pool]\nheadroom = \"8MB\"\n")
+	g.apply()
+
+	g.Run("systemctl enable --no-reload pghuge.service pghuge-check.timer; systemctl start pghuge-check.timer")
+	rig.Equal(t, "the upgrade's warnings", dpkg("--install /tmp/new.deb", "on"), "")
+	g.wantOutput("pghuge --version", "1.0.1 (commit ")
+	rig.Equal(t, "the enabled units", g.enabledUnits(), "pghuge-check.timer pghuge-guard.service pghuge.service")
+
+	rig.Equal(t, "removal warns", strings.Contains(dpkg("--remove pghuge", "on"), "the resize protection is gone"), true)
+	rig.Equal(t, "the running timers", g.Run("systemctl list-units --no-legend --state=active 'pghuge*.timer'"), "")
+
+	dpkg("--purge pghuge", "on")
+	rig.Equal(t, "the enabled units", g.enabledUnits(), "")
+	// What a boot would do for the pool.
+	g.Run("systemctl stop " + mainUnit + "; echo 0 >/proc/sys/vm/nr_hugepages; systemctl restart systemd-sysctl; systemctl start " + mainUnit)
+	g.wantHuge("on")
+
+	// The way out that the warning names.
+	g.Run("dpkg --install /tmp/new.deb")
+	g.rollback("--all")
+	rig.Equal(t, "the pool", g.pool(), 0)
+
+	// The guest has no rpm, but it has the systemd that the rpm's scripts drive.
+	g.CopyTree(rig.Repo()+"/packaging/rpm", "/tmp/rpm")
+	g.Run("sh /tmp/rpm/preun.sh 1")
+	rig.Equal(t, "the enabled units in an rpm upgrade", g.enabledUnits(), "pghuge-guard.service")
+	g.wantOutput("sh /tmp/rpm/preun.sh 0; sh /tmp/rpm/postun.sh 0 2>&1", "the resize protection is gone")
+	rig.Equal(t, "the enabled units after an rpm removal", g.enabledUnits(), "")
+	g.Run("sh /tmp/rpm/post.sh 1")
+	rig.Equal(t, "the enabled units after an rpm install", g.enabledUnits(), "pghuge-guard.service")
+}
+
+// controller reaches the guest over ssh, and keeps one connection for all its plays.
+func (g guest) controller(deb string) *packaging.Controller {
+	ssh := g.SSH()
+	return packaging.NewController(g.t, fmt.Sprintf(`[postgresql]
+db ansible_host=%s ansible_port=%d ansible_user=root ansible_ssh_private_key_file=%s pghuge_package=%s
+[postgresql:vars]
+ansible_ssh_args=-F /dev/null -o ControlMaster=auto -o ControlPersist=60s -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=error
+`, ssh.Host, ssh.Port, ssh.KeyPath, deb))
+}
+
+func TestAnsiblePlansAppliesSettlesAndRestores(t *testing.T) {
+	g, debs := startBare(t, "1.0.0")
+	c := g.controller(debs[0])
+	const playbook, policy = "pghuge.postgresql.rolling", `--extra-vars={"pghuge_policy": {"pool": {"headroom": "20MB"}}}`
+	// planOf is the numbered steps and their diffs.
+	planOf := func(out packaging.Output) string {
+		_, plan, _ := strings.Cut(out.Text, "\n1. ")
+		plan, _, _ = strings.Cut(plan, "\nchanged: ")
+		plan, _, _ = strings.Cut(plan, "[WARNING]")
+		return strings.TrimSpace(plan)
+	}
+	const ours = "find /etc /usr/bin /var/cache /var/lib /root/.ansible/tmp -maxdepth 2 -name '*pghuge*' 2>/dev/null || true"
+	files, pid := g.files(), g.pid()
+
+	checked := c.Play(playbook, policy, "--check", "--diff").WantChanged(2).
+		WantText(`+headroom = "20MB"`, "grow the 2MB pool", "+huge_pages = on", "+ExecStartPre=-+/usr/bin/pghuge boot")
+	g.wantFiles(files)
+	rig.Equal(t, "what check mode left", g.Run(ours), "")
+	rig.Equal(t, "the pool", g.pool(), 0)
+	rig.Equal(t, "the postmaster", g.pid(), pid)
+
+	applied := c.Play(playbook, policy, "--diff").WantChanged(3)
+	rig.Equal(t, "the steps that ran", planOf(applied), planOf(checked))
+	g.wantHuge("on")
+	rig.Equal(t, "the pool", g.pool(), g.pghuge("status").Cluster("17/main").PagesNeeded+10)
+
+	pid = g.pid()
+	c.Play(playbook, policy, "-e", "pghuge_reboot=true").WantChanged(0)
+	rig.Equal(t, "the postmaster", g.pid(), pid)
+
+	c.Play(playbook, "-e", "pghuge_state=absent").WantChanged(1)
+	g.wantHuge("off")
+	rig.Equal(t, "the pool", g.pool(), 0)
+	g.Run("systemctl disable --no-reload pghuge-guard")
+	g.wantFiles(files)
+
+	// A play whose own template owns the configuration settles too.
+	rig.Write(t, c.Dir+"/postgresql.conf.j2", g.Read(mainConfig)+"huge_pages = {{ 'on' }}\n")
+	rig.Write(t, c.Dir+"/play.yml", `
+- hosts: postgresql
+  gather_facts: false
+  tasks:
+    - template: {src: postgresql.conf.j2, dest: `+mainConfig+`}
+    - pghuge.postgresql.pghuge:
+        policy: {postgres: {edit_config: false}}
+`)
+	c.Play("play.yml").WantChanged(2)
+	g.wantHuge("on")
+	pid = g.pid()
+	c.Play("play.yml").WantChanged(0)
+	rig.Equal(t, "the postmaster", g.pid(), pid)
+}
+
+func TestTheRoleRebootsOnlyWhenAllowed(t *testing.T) {
+	g := start(t)
+	c := g.controller("")
+	const playbook = "pghuge.postgresql.rolling"
+	boot := func() string { return g.Run("cat /proc/sys/kernel/random/boot_id") }
+	first := boot()
+
+	c.Play(playbook, "-e", "pghuge_at_boot=true").WantChanged(1).WantText("[WARNING]", "reboot")
+	rig.Equal(t, "the boot", boot(), first)
+
+	c.Play(playbook, "-e", "pghuge_at_boot=true pghuge_reboot=true").WantChanged(1)
+	g.AwaitReboot()
+	g.wantHuge("on")
+}
+
+// firstBoot boots with cloud-init, whose only source is a NoCloud disk with the shipped user data.
+func (g guest) firstBoot(userData string) {
+	g.t.Helper()
+	// Left to itself, cloud-init would point apt at Debian's mirrors.
+	g.Write("/etc/cloud/cloud.cfg.d/99-test.cfg", "apt: {preserve_sources_list: true}\n", 0o644)
+	g.Run("rm /etc/cloud/cloud-init.disabled")
+	g.Reboot(lab.Seed(map[string]string{
+		"user-data": rig.Read(g.t, rig.Repo()+"/packaging/cloud-init/"+userData), "meta-data": "instance-id: first\n",
+	}))
+	g.Run("cat /var/log/cloud-init-output.log")
+	g.wantOutput("tr -d '[:space:]' </run/cloud-init/result.json", `"errors":[]`)
+	g.wantHuge("on")
+}
+
+func TestCloudInitBringsANewHostOntoHugePages(t *testing.T) {
+	g, debs := startBare(t, "1.0.0")
+	// The operator's repository is a directory here. PostgreSQL is installed already.
+	g.Copy(debs[0], "/srv/apt/pghuge.deb")
+	g.Run(`cd /srv/apt
+		{ dpkg-deb --field pghuge.deb; echo "Filename: ./pghuge.deb"; echo "Size: $(stat -c %s pghuge.deb)"; echo "SHA256: $(sha256sum pghuge.deb | cut -c-64)"; } >Packages
+		echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list`)
+	g.firstBoot("new-host.yaml")
+	rig.Equal(t, "shared_buffers", g.sql(5432, "show shared_buffers"), "512MB")
+}
+
+func TestAnApplyFromBootcmdEndsAndTheFirstStartIsOnHugePages(t *testing.T) {
+	g := start(t)
+	g.Run(": >/var/log/postgresql/postgresql-17-main.log")
+	g.firstBoot("prebuilt-image.yaml")
+	rig.Equal(t, "the starts", g.number("grep -c 'starting PostgreSQL' /var/log/postgresql/postgresql-17-main.log"), 1)
+}
