@@ -53,7 +53,7 @@ lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
 	go vet -tags vm,packages ./...
 	go -C tools vet ./...
-	$(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run
+	$(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags packages
 	shellcheck $(SCRIPTS)
 
 test:
