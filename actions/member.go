@@ -66,25 +66,16 @@ func (s *MemberSetting) Files(h *Host) safefile.Root {
 
 // Run implements Step.
 func (s *MemberSetting) Run(ctx context.Context, h *Host) error {
-	content, err := h.Root.As(&s.Instance.Owner).ReadFile(s.Path)
-	if err != nil {
-		return fmt.Errorf("cannot edit %s: %w", s.Path, err)
-	}
-	if now := plan.Digest(content); now != s.After {
+	err := h.rewrite(h.Root.As(&s.Instance.Owner), s.Files(h), s.Path, s.Before, s.After, func(content []byte) (edited []byte) {
 		if s.Revert {
-			content, _ = patroni.Revert(content, s.Edit)
+			edited, _ = patroni.Revert(content, s.Edit)
 		} else {
-			content, _, _ = patroni.Set(content, s.Edit.Name, s.Edit.Value)
+			edited, _, _ = patroni.Set(content, s.Edit.Name, s.Edit.Value)
 		}
-		if now != s.Before || plan.Digest(content) != s.After {
-			return fmt.Errorf("cannot edit %s: %w", s.Path, plan.ErrDrift)
-		}
-		if err := h.replace(s.Files(h), s.Path, content); err != nil {
-			return err
-		}
-	}
-	if !s.Reload {
-		return nil
+		return edited
+	})
+	if err != nil || !s.Reload {
+		return err
 	}
 	// An interruption must not leave a reload under way that an undo knows nothing of.
 	control := postgres.Control{Host: h.Host, Instance: s.Instance, Timeout: s.Timeout, Waiting: h.Waiting}

@@ -59,25 +59,16 @@ func (s *Setting) Describe() plan.Description {
 // Run implements Step.
 func (s *Setting) Run(ctx context.Context, h *Host) error {
 	files := h.Root.As(&s.Instance.Owner)
-	content, err := files.ReadFile(s.Path)
-	if err != nil {
-		return fmt.Errorf("cannot edit %s as %s: %w", s.Path, s.Instance.Owner.Name, err)
-	}
-	if now := plan.Digest(content); now != s.After {
+	err := h.rewrite(files, files, s.Path, s.Before, s.After, func(content []byte) (edited []byte) {
 		if s.Revert {
-			content, _ = pgconf.Revert(content, s.Edit)
+			edited, _ = pgconf.Revert(content, s.Edit)
 		} else {
-			content, _, _ = pgconf.Set(content, s.Edit.Name, s.Edit.Value)
+			edited, _, _ = pgconf.Set(content, s.Edit.Name, s.Edit.Value)
 		}
-		if now != s.Before || plan.Digest(content) != s.After {
-			return fmt.Errorf("cannot edit %s: %w", s.Path, plan.ErrDrift)
-		}
-		if err := h.replace(files, s.Path, content); err != nil {
-			return err
-		}
-	}
-	if s.Shows == "" {
-		return nil
+		return edited
+	})
+	if err != nil || s.Shows == "" {
+		return err
 	}
 	shown, err := h.Show(ctx, s.Instance, s.Edit.Name)
 	if err != nil {
