@@ -73,7 +73,7 @@ test-packages:
 test-vm:
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -tags vm -timeout 40m -parallel 2 ./test/vm
+	go test -count 1 -tags vm -timeout 40m -parallel 2 ./test/vm
 
 # pghuge's own cost, as ratios in one run.
 bench:

@@ -7,7 +7,7 @@ golangci_version=2.12.2
 apt_install() {
 	echo "Installing $*..." >&2
 	apt-get update -qq
-	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-upgrade --no-install-recommends "$@" >/dev/null
 }
 
 conda_install() {

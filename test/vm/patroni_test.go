@@ -103,7 +103,7 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 	rig.Equal(t, "the leader's postmaster", g.pid(), leader)
 	rig.Equal(t, "the leader's role", report.Cluster("17/main").Patroni.Role, "leader")
 	rig.Equal(t, "the pool", g.pool(), report.Cluster("17/main").PagesNeeded+report.Cluster("lab/b").PagesNeeded)
-	g.Run("! curl -sf http://127.0.0.1:8008/config | grep huge_pages; ! grep huge_pages /etc/postgresql/17/main/postgresql.base.conf")
+	g.Run("! curl -sf http://127.0.0.1:8008/config | grep huge_pages && ! grep huge_pages /etc/postgresql/17/main/postgresql.base.conf")
 
 	report = pghuge("apply --yes --detailed-exitcode --patroni-leader switchover").Want(0, "applied").WantSteps("restart")
 	g.wantHuge("on")
