@@ -77,8 +77,10 @@ func (s source) sound(after line, ours Counts, origin Origin) bool {
 		}
 		return counts
 	}
-	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) &&
-		slices.Equal(s.without(origin.sizes()), after.without(origin.sizes()))
+	keepsTheRest := func(l line) bool { return slices.Equal(s.without(origin.sizes()), l.without(origin.sizes())) }
+	// Taking our pair out again must be safe too: a # after it would then start a comment.
+	rolledBack := source{path: s.path, line: after}.rewrite(nil, origin)
+	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) && keepsTheRest(after) && keepsTheRest(rolledBack)
 }
 
 func reservesAll(l line, ours Counts) bool {
