@@ -7,6 +7,8 @@ DIST ?= dist
 ARCHES ?= amd64 arm64
 FORMATS ?= deb rpm tar
 export PGHUGE_TOOLS
+# sudo drops the directory of Go's own installer from PATH.
+export PATH := $(PATH):/usr/local/go/bin
 
 IS_ROOT := $(filter 0,$(shell id -u))
 UNITS := $(wildcard packaging/systemd/*)
@@ -59,6 +61,8 @@ lint:
 test:
 ifdef IS_ROOT
 	scripts/setup.sh postgres
+	scripts/setup.sh promtool
+	scripts/setup.sh patroni
 endif
 	go test -timeout 20m ./...
 ifndef IS_ROOT

@@ -18,6 +18,7 @@ conda_install() {
 }
 
 postgres() {
+	command -v pgrep >/dev/null || apt_install procps
 	if compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null; then
 		return
 	fi
