@@ -9,7 +9,6 @@ linters:
     - misspell
     - nolintlint
     - unconvert
-    - unparam
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

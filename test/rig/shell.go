@@ -59,7 +59,7 @@ type Run struct {
 func Command(t testing.TB, wrapper []string, args ...string) *Run {
 	words := append(append(wrapper, "pghuge", "--json"), args...)
 	r := &Run{Cmd: exec.Command(words[0], words[1:]...), t: t}
-	r.Dir, r.Cmd.Stdout, r.Cmd.Stderr = "/", &r.stdout, &r.stderr
+	r.Dir, r.Stdout, r.Stderr = "/", &r.stdout, &r.stderr
 	return r
 }
 
