@@ -77,7 +77,7 @@ func Real(t testing.TB) {
 	}
 	SetPool(t, 0)
 	t.Cleanup(func() {
-		Sh(t, "rm -rf /var/lib/pghuge /etc/pghuge /etc/sysctl.d/* /etc/sysctl.conf /etc/postgresql/* /var/lib/postgresql/*")
+		Sh(t, "rm -rf /var/lib/pghuge /etc/pghuge /etc/sysctl.d/* /etc/sysctl.conf /etc/postgresql/* /var/lib/postgresql/* /dev/shm/*")
 		SetPool(t, 0)
 	})
 }
