@@ -44,5 +44,7 @@ restore() {
 	done
 }
 trap restore EXIT
+# With a trap, a signal waits until the sandbox has ended and nothing in it can grow a pool again.
+trap 'exit 1' HUP INT TERM
 
 unshare --mount --ipc --pid --fork --kill-child --mount-proc "$(realpath "$0")" --inside "$@" 9>&-
