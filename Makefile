@@ -14,6 +14,7 @@ IS_ROOT := $(filter 0,$(shell id -u))
 UNITS := $(wildcard packaging/systemd/*)
 SHARE := $(DESTDIR)$(PREFIX)/share
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
+SOURCED := ./internal/bootloader/dropin.sh
 
 .PHONY: build install package demo lint test test-packages test-vm bench fuzz clean
 
@@ -56,7 +57,8 @@ lint:
 	go vet -tags vm,packages ./...
 	go -C tools vet ./...
 	$(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags packages
-	shellcheck $(SCRIPTS)
+	shellcheck $(filter-out $(SOURCED),$(SCRIPTS))
+	shellcheck --shell sh $(SOURCED)
 
 test:
 ifdef IS_ROOT

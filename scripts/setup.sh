@@ -51,7 +51,6 @@ lint() {
 	fi
 }
 
-# Only the one program is unpacked: installing Debian 12's package would start a Prometheus server.
 # Unpacks Debian packages under $tools/NAME, so that none of their services is installed.
 unpack() {
 	local name=$1 download
