@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -87,7 +88,9 @@ func Open[S any](root safefile.Root, dir string) (*Journal[S], error) {
 			continue
 		}
 		run := &Run[S]{}
-		if err := j.read(name, run); err != nil {
+		if err := j.read(name, run); errors.Is(err, fs.ErrNotExist) && !j.listed(name) {
+			continue // pruned since the listing
+		} else if err != nil {
 			return nil, err
 		}
 		if run.ID != id || !run.known() {
@@ -96,6 +99,11 @@ func Open[S any](root safefile.Root, dir string) (*Journal[S], error) {
 		j.Runs = append(j.Runs, run)
 	}
 	return j, nil
+}
+
+func (j *Journal[S]) listed(name string) bool {
+	names, _ := j.root.ListFiles(j.dir)
+	return slices.Contains(names, name)
 }
 
 func runFile(id int) string { return fmt.Sprintf("run-%06d.json", id) }
@@ -180,7 +188,20 @@ func (j *Journal[S]) Begin(run *Run[S]) error {
 		return err
 	}
 	j.Runs = append(j.Runs, run)
+	j.prune()
 	return nil
+}
+
+// keptFailures bounds the refits that undid themselves. A timer can add one a minute, and no rollback needs them.
+const keptFailures = 20
+
+func (j *Journal[S]) prune() {
+	failures := slices.DeleteFunc(slices.Clone(j.Runs), func(r *Run[S]) bool { return r.Role != Refit || r.Outcome != Undone })
+	for _, run := range failures[:max(len(failures)-keptFailures, 0)] {
+		if j.root.Remove(filepath.Join(j.dir, runFile(run.ID))) == nil {
+			j.Runs = slices.DeleteFunc(j.Runs, func(r *Run[S]) bool { return r == run })
+		}
+	}
 }
 
 // MarkInterrupted ends the runs that say they are running, on disk too if flush is set.

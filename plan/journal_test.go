@@ -173,3 +173,29 @@ func FuzzStoredFiles(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyOldRefitsThatUndidThemselvesAreForgotten(t *testing.T) {
+	root := safefile.Root{Dir: t.TempDir()}
+	j := open(t, root)
+	add := func(role Role, outcome Outcome) {
+		run := &Run[string]{Role: role}
+		must(t, j.Begin(run))
+		run.Outcome = outcome
+		must(t, j.flush(run))
+	}
+	add(Apply, Undone)
+	add(Refit, Applied)
+	add(Refit, Attention)
+	for range keptFailures + 5 {
+		add(Refit, Undone)
+	}
+	add(Apply, Applied)
+
+	var ids []int
+	for _, run := range open(t, root).Runs {
+		ids = append(ids, run.ID)
+	}
+	if len(ids) != keptFailures+4 || !slices.Equal(ids[:4], []int{1, 2, 3, 9}) {
+		t.Errorf("the journal has the runs %v", ids)
+	}
+}
