@@ -19,7 +19,7 @@ func (s *session) refuse(ctx context.Context, f policies.Facts, d policies.Decis
 		messages = append(messages, strings.TrimPrefix(b.Cluster+": ", ": ")+b.Message)
 	}
 	text := strings.Join(messages, "; ")
-	if steps := policies.Revival(f, s.options).Steps; revive && len(steps) > 0 {
+	if steps := s.revival(f); revive && len(steps) > 0 {
 		for i, step := range steps {
 			s.announce(i+1, len(steps), false, step.Describe())
 			if err := step.Run(ctx, s.host); err != nil {

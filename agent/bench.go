@@ -91,7 +91,7 @@ func (s *session) bench(ctx context.Context, given benchFlags) error {
 	if err := s.needRoot(); err != nil {
 		return err
 	}
-	release, err := s.host.Locks.Exclusive()
+	release, err := s.host.Locks.Exclusive(ctx)
 	if err != nil {
 		return err
 	}

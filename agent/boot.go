@@ -18,13 +18,14 @@ func (s *session) bootCommand() *cobra.Command {
 			if err := s.needRoot(); err != nil {
 				return err
 			}
-			if unit == "" {
-				return s.boot(ctx)
-			}
-			if !strings.HasSuffix(unit, ".service") {
-				unit += ".service"
-			}
-			return s.host.Locks.Short(ctx, func() error { return s.refit(ctx, unit) })
+			s.unattended = true
+			// Under the short lock, hooks take turns and an apply waits for a timer's run.
+			return s.host.Locks.Short(ctx, func() error {
+				if unit == "" {
+					return s.boot(ctx)
+				}
+				return s.refit(ctx, strings.TrimSuffix(unit, ".service")+".service")
+			})
 		})
 	cmd.Flags().StringVar(&unit, "unit", "", "refit the pool for the cluster that the unit `NAME` is about to start")
 	return cmd
@@ -50,7 +51,7 @@ func (s *session) boot(ctx context.Context) error {
 	return err
 }
 
-// refit is the start hook. It runs under the short lock, so hooks take turns.
+// refit is the start hook.
 func (s *session) refit(ctx context.Context, unit string) error {
 	if err := s.readJournal(); err != nil || s.state.Options == nil {
 		return err

@@ -20,7 +20,7 @@ func (s *session) takeOver(ctx context.Context) (release func(), err error) {
 	if err := s.needRoot(); err != nil {
 		return nil, err
 	}
-	if release, err = s.host.Locks.Exclusive(); err != nil {
+	if release, err = s.host.Locks.Exclusive(ctx); err != nil {
 		return nil, err
 	}
 	// A killed benchmark's pages must not be taken for part of the pool as it was found.
@@ -99,16 +99,20 @@ func (s *session) execute(ctx context.Context, f policies.Facts, d policies.Deci
 func (s *session) planUndo(ctx context.Context, before policies.Facts, run *journalRun) ([]actions.Step, error) {
 	past, err := actions.Decode(plan.Begun([]*journalRun{run}))
 	if err != nil || len(past) == 0 {
-		return policies.Revival(before, s.options).Steps, err
+		return s.revival(before), err
 	}
 	s.tidy(past)
 	f, err := s.observe(ctx, look{past: past})
 	if err != nil {
 		before.Stopped = s.leftStopped()
-		return policies.Revival(before, s.options).Steps, err
+		return s.revival(before), err
 	}
-	d := policies.Undo(f, policies.Reversal{Options: s.options, Before: run.Before, Steps: past, Failed: true})
+	d := policies.Undo(f, policies.Reversal{Options: s.options, Before: run.Before, Steps: past, Failed: true, Unattended: s.unattended})
 	return d.Steps, d.Lacks()
+}
+
+func (s *session) revival(f policies.Facts) []actions.Step {
+	return policies.Revival(f, policies.Request{Options: s.options, Unattended: s.unattended})
 }
 
 // tidy removes the temporary files of steps that were cut short.

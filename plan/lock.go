@@ -51,9 +51,14 @@ func (l *Locks) take(path string) (*os.File, error) {
 	return f, nil
 }
 
-// Exclusive takes the lock of which there is one for all applies and rollbacks, without waiting.
-func (l *Locks) Exclusive() (release func(), err error) {
-	f, err := l.take(runLock)
+// Exclusive takes the lock of which there is one for all applies and rollbacks.
+// It waits only for a run that holds the short lock throughout.
+func (l *Locks) Exclusive(ctx context.Context) (release func(), err error) {
+	var f *os.File
+	err = l.Short(ctx, func() (err error) {
+		f, err = l.take(runLock)
+		return err
+	})
 	return func() { _ = f.Close() }, err
 }
 

@@ -17,9 +17,9 @@ func TestOneApplyAtATimeWhileHooksGoOn(t *testing.T) {
 	if other.Busy() || root.Exists(lockDir) {
 		t.Error("an idle host is busy, or asking made a file")
 	}
-	release, err := apply.Exclusive()
+	release, err := apply.Exclusive(t.Context())
 	must(t, err)
-	if _, err := other.Exclusive(); !errors.Is(err, ErrLocked) || !other.Busy() {
+	if _, err := other.Exclusive(t.Context()); !errors.Is(err, ErrLocked) || !other.Busy() {
 		t.Errorf("a second run got %v", err)
 	}
 	must(t, other.Short(t.Context(), func() error { return nil }))
@@ -29,9 +29,26 @@ func TestOneApplyAtATimeWhileHooksGoOn(t *testing.T) {
 		}
 	}
 	release()
-	release, err = other.Exclusive()
+	release, err = other.Exclusive(t.Context())
 	must(t, err)
 	release()
+}
+
+func TestAnApplyWaitsForARunThatHoldsTheShortLock(t *testing.T) {
+	root := safefile.Root{Dir: t.TempDir()}
+	timer, apply := &Locks{Root: root}, make(chan error)
+	must(t, timer.Short(t.Context(), func() error {
+		release, err := timer.Exclusive(t.Context())
+		defer release()
+		go func() {
+			release, err := (&Locks{Root: root}).Exclusive(t.Context())
+			release()
+			apply <- err
+		}()
+		time.Sleep(50 * time.Millisecond) // long enough for it to be turned away, if it is going to be
+		return err
+	}))
+	must(t, <-apply)
 }
 
 func TestHooksTakeTurnsAndMayNest(t *testing.T) {

@@ -126,8 +126,8 @@ func (d *decider) stopFirst(format string, args ...any) {
 	}
 }
 
-// checkLimits refuses a cgroup limit below the need of the clusters under it.
-func (d *decider) checkLimits() {
+// checkLimits refuses a cgroup limit below the need of the clusters under it, if one of those is at stake.
+func (d *decider) checkLimits(atStake func(*member) bool) {
 	type load struct {
 		limit      kernel.Limit
 		need, held size.Bytes
@@ -144,7 +144,7 @@ func (d *decider) checkLimits() {
 			}
 			l := loads[limit.File]
 			l.need, l.held = l.need+m.Size.Times(m.Pages), l.held+m.Size.Times(m.Server.Holds(m.Size))
-			if m.target {
+			if atStake(m) {
 				l.target = m
 			}
 		}

@@ -183,13 +183,16 @@ func (k *checker) checkWaste(p *pool) {
 // checkCgroups holds the clusters that insist on huge pages to the limits that an apply would.
 func (k *checker) checkCgroups() {
 	for _, m := range k.judged {
-		m.target = m.Mode == pgconf.On
-	}
-	known := len(k.out.Findings)
-	k.checkLimits()
-	for i, f := range k.out.Findings[known:] {
-		if f.Severity == Blocker {
-			k.out.Findings[known+i].ID, k.out.Findings[known+i].Message = startWouldFail, "its next start would fail: "+f.Message
+		known := len(k.out.Findings)
+		k.checkLimits(func(other *member) bool { return other == m && m.Mode == pgconf.On })
+		for i := range k.out.Findings[known:] {
+			switch f := &k.out.Findings[known+i]; {
+			case f.Severity != Blocker:
+			case k.degrades(m):
+				f.ID, f.Severity, f.Message = wouldFallBack, Warning, "its next start would be on small pages: "+f.Message
+			default:
+				f.ID, f.Message = startWouldFail, "its next start would fail: "+f.Message
+			}
 		}
 	}
 }

@@ -45,7 +45,7 @@ func Decide(f Facts, r Request) Decision {
 	d.deferPools()
 	d.chooseRestarts()
 	d.checkBudget()
-	d.checkLimits()
+	d.checkLimits(func(m *member) bool { return m.target })
 	d.remember()
 
 	persist, release := d.persist()
@@ -63,12 +63,7 @@ func Decide(f Facts, r Request) Decision {
 }
 
 // Revival is the part of a refused run that must happen anyway: starting the servers that an earlier run left stopped.
-func Revival(f Facts, o Options) Decision {
-	d := newDecider(f, Request{Options: o})
-	d.out.State = f.State
-	d.add(d.revive())
-	return d.out
-}
+func Revival(f Facts, r Request) []actions.Step { return newDecider(f, r).revive() }
 
 func (d *decider) add(groups ...[]actions.Step) {
 	d.out.Steps = append(d.out.Steps, slices.Concat(groups...)...)

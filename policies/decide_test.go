@@ -3,6 +3,7 @@ package policies
 import (
 	"testing"
 
+	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
@@ -108,6 +109,10 @@ func TestDecide(t *testing.T) {
 	}
 }
 
+func capAt2000(m *model) {
+	m.main.Limits = []kernel.Limit{{File: "slice", PageSize: twoMB, Max: twoMB.Times(2000), Binding: true}}
+}
+
 func TestRefit(t *testing.T) {
 	for _, test := range []struct {
 		name           string
@@ -120,7 +125,10 @@ func TestRefit(t *testing.T) {
 		{"does not keep this one from its pages", Barely, func(m *model) { m.addCluster("huge", 40000) }, "2MB:2100", ""},
 		{"giving up leaves on and frees the pool", GiveUp, func(*model) {}, "2MB:0", "pool-short: refuse to start"},
 		{"or degrades", GiveUp, func(m *model) { m.State.Options.Policy.Degrade = true }, "2MB:0 huge_pages=try", "degraded"},
-		{"and comes back", Whole, func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = try") },
+		{"a cgroup limit is a shortfall where it may degrade", Barely, func(m *model) { m.State.Options.Policy.Degrade = true; capAt2000(m) },
+			"refused", "cgroup-limit"},
+		{"and otherwise withholds nothing", Whole, capAt2000, "2MB:2100 sysctl:2100", ""},
+		{"a degraded cluster comes back", Whole, func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = try") },
 			"2MB:2100 sysctl:2100 huge_pages=on", ""},
 		{"unless the operator has said off", Whole, func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = off") }, "2MB:0", ""},
 		{"a deferred move waits for its boot", Whole, func(m *model) { m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize = "first", oneGB },
@@ -142,5 +150,23 @@ func TestRefit(t *testing.T) {
 			test.given(m)
 			wantDecision(t, Refit(m.Facts, "main.service", test.effort), test.steps, test.finding)
 		})
+	}
+}
+
+// A start hook that waited for its own unit would hold up the start that it is part of.
+func TestOnlyAnAttendedRunStartsAServerThatWasLeftStopped(t *testing.T) {
+	for unattended, want := range map[bool]string{false: "2MB:1000 start", true: "2MB:1000"} {
+		m := newModel()
+		m.settle(1000)
+		m.main.Server, m.Stopped, m.Unattended = nil, []postgres.Instance{m.main.Instance}, unattended
+		configure(m.main, "")
+		m.setPool(1000, 0)
+		before := m.Snapshot()
+		m.setPool(1500, 0)
+		grown := []actions.Past{{Step: &actions.Pool{Size: twoMB, Before: 1000, After: 2100}}}
+		wantDecision(t, Undo(m.Facts, Reversal{Options: m.Options, Before: before, Steps: grown, Failed: true, Unattended: unattended}), want, "")
+		if steps := Revival(m.Facts, m.Request); (len(steps) == 0) != unattended {
+			t.Errorf("unattended %t: a refusal takes the steps %v", unattended, steps)
+		}
 	}
 }

@@ -21,6 +21,8 @@ type Reversal struct {
 	// Failed marks the undo of a run that has just failed, as opposed to a rollback.
 	// It returns the pools to where that run found them, and nothing blocks it.
 	Failed bool
+	// Unattended marks that of `pghuge boot`, which touches no service even then.
+	Unattended bool
 }
 
 // Undo plans the way back. That is not the steps reversed: files and settings
@@ -40,7 +42,7 @@ func Undo(f Facts, r Reversal) Decision {
 			}
 		}
 	}
-	d := newDecider(f, Request{Options: r.Options, NoRestart: r.NoRestart})
+	d := newDecider(f, Request{Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended})
 	if earlier := r.Before.State.Options; earlier != nil {
 		d.policy = earlier.Policy
 		d.policy.Timeout, d.policy.NeverRestart = r.Options.Policy.Timeout, r.Options.Policy.NeverRestart
@@ -80,7 +82,7 @@ func (d *decider) chooseLeavers(r Reversal, current State) {
 		touched := actions.Touch(r.Steps, m.DataDir)
 		// A unit that keeps retrying a failed start would take the pages as soon as it is back on try.
 		retrying := m.Launcher == postgres.BySystemd && m.Service.Active == "activating" && (m.Server == nil || !m.Server.Ready())
-		m.restart = r.Failed && retrying && d.leftStopped(m)
+		m.restart = r.Failed && !r.Unattended && retrying && d.leftStopped(m)
 		_, managed := current.Managed(m.DataDir)
 		managed = managed || slices.Contains(current.RolledBack, m.DataDir) && !slices.Contains(r.Before.State.RolledBack, m.DataDir)
 		if m.Server == nil || !m.Server.Huge || !touched && (!managed || m.known) {
@@ -98,7 +100,7 @@ func (d *decider) chooseLeavers(r Reversal, current State) {
 				"on try it would take the pages again, and postgres.edit_config is false")
 			continue
 		}
-		if r.Failed && m.Patroni == nil {
+		if r.Failed && !r.Unattended && m.Patroni == nil {
 			m.restart = true
 			continue
 		}
