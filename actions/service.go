@@ -30,6 +30,8 @@ type Service struct {
 	Bounce postgres.Bounce `json:"bounce,omitempty"`
 	// Prove, if set, is the page size that the new server's memory must turn out to be on.
 	Prove size.PageSize `json:"prove_bytes,omitempty"`
+	// FreeLate has the old server's small pages freed after the new one is up, and not during the outage.
+	FreeLate bool `json:"free_late,omitempty"`
 	// Settings is a digest of all that the start will load, so that any edit makes a saved plan stale.
 	Settings string `json:"settings,omitempty"`
 }
@@ -72,6 +74,13 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 
 	// From here on an interruption waits: a server half way down or up must get to either end.
 	ctx = context.WithoutCancel(ctx)
+	if s.FreeLate {
+		release := h.Pin(s.Instance)
+		defer func() {
+			h.Waiting("freeing the old server's memory")
+			release()
+		}()
+	}
 	var server *postgres.Server
 	var err error
 	switch {

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/pghuge/pghuge/actions"
@@ -106,6 +107,27 @@ func TestDecide(t *testing.T) {
 			test.given(m)
 			wantDecision(t, Decide(m.Facts, m.Request), test.steps, test.finding)
 		})
+	}
+}
+
+func TestOldPagesAreFreedLateOnlyWhereBothFit(t *testing.T) {
+	for name, c := range map[string]struct {
+		given func(m *model)
+		want  bool
+	}{
+		"a plain restart":                 {func(*model) {}, true},
+		"a limit that ignores huge pages": {func(m *model) { m.main.Limits = []kernel.Limit{{Max: 6 * size.GB}} }, true},
+		"a limit that counts both":        {func(m *model) { m.main.Limits = []kernel.Limit{{Max: 6 * size.GB, Binding: true}} }, false},
+		"a stop that has to make room":    {func(m *model) { m.Kernel.Memory.Available = 2 * size.GB }, false},
+		"a move between huge page sizes":  {func(m *model) { m.settle(2100); m.Options.Flags.PageSize = oneGB }, false},
+	} {
+		m := newModel()
+		c.given(m)
+		steps := Decide(m.Facts, m.Request).Steps
+		i := slices.IndexFunc(steps, func(s actions.Step) bool { _, is := s.(*actions.Service); return is })
+		if got := steps[i].(*actions.Service).FreeLate; got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/pgconf"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/plan"
@@ -105,10 +106,17 @@ func (d *decider) vetRestart(m *member) {
 
 // inRestartOrder lists the members that restart. Patroni's leaders come last, to hand over to a replica that is done.
 func (d *decider) inRestartOrder() []*member {
-	members := slices.DeleteFunc(slices.Clone(d.members), func(m *member) bool { return !m.restart })
-	leads := func(m *member) int { return map[bool]int{true: 1}[m.Patroni != nil && m.Patroni.Status.Leads] }
-	slices.SortStableFunc(members, func(a, b *member) int { return leads(a) - leads(b) })
-	return members
+	var first, last []*member
+	for _, m := range d.members {
+		switch {
+		case !m.restart:
+		case m.Patroni != nil && m.Patroni.Status.Leads:
+			last = append(last, m)
+		default:
+			first = append(first, m)
+		}
+	}
+	return append(first, last...)
 }
 
 // services plans one verb for each member that restarts. Patroni has only Restart.
@@ -127,6 +135,9 @@ func (d *decider) service(m *member, verb actions.Verb) actions.Step {
 	if verb != actions.Stop && m.target {
 		step.Prove = m.Size
 	}
+	// The budget has room for the pool beside the old pages. A cgroup that counts both may not.
+	countsBoth := slices.ContainsFunc(m.Limits, func(l kernel.Limit) bool { return l.Binding && l.PageSize == 0 })
+	step.FreeLate = verb == actions.Restart && m.Server != nil && !m.Server.Huge && !countsBoth
 	return step
 }
 

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/pghuge/pghuge/internal/size"
 )
 
@@ -66,6 +68,19 @@ func (h Host) Server(i Instance) *Server {
 	return h.describe(i, p)
 }
 
+// Pin keeps the server's shared memory allocated until release, even once the server has gone.
+func (h Host) Pin(i Instance) (release func()) {
+	if s := h.Server(i); s != nil && !s.Huge {
+		// O_PATH holds the file behind the mapping, and gives no access to it.
+		if fd, err := unix.Open(h.Root.Path(s.segmentFile()), unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
+			return func() { _ = unix.Close(fd) }
+		}
+	}
+	return func() {}
+}
+
+func (s *Server) segmentFile() string { return procPath(s.PID, "map_files/"+s.Segment.addresses) }
+
 // ScratchServer describes the caller's own postmaster in a scratch directory, where Server sees none.
 func (h Host) ScratchServer(i Instance, pid int) *Server { return h.describe(i, process{pid: pid}) }
 
@@ -77,7 +92,7 @@ func (h Host) describe(i Instance, p process) *Server {
 	s.Segment = parseSmaps(h.Root.Text(procPath(p.pid, "smaps")))
 	s.Huge = s.Segment.huge || s.Segment.Length == 0 && p.hugetlb
 	// The postmaster touches little of the segment, so its Rss says little. The file behind the mapping knows.
-	if info, err := h.Root.Stat(procPath(p.pid, "map_files/"+s.Segment.addresses)); err == nil && info.Mode().IsRegular() {
+	if info, err := h.Root.Stat(s.segmentFile()); err == nil && info.Mode().IsRegular() {
 		s.Segment.Resident = min(size.Bytes(info.Sys().(*syscall.Stat_t).Blocks*512), s.Segment.Length)
 	}
 	return &s

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -61,6 +62,19 @@ func TestCtrlCUndoesTheRun(t *testing.T) {
 	c.WantHuge(false)
 	rig.Equal(t, "the files", c.Files(), files)
 	rig.Equal(t, "the pool", rig.Pool(t), 0)
+}
+
+func TestTheOldPagesAreFreedAfterTheOutage(t *testing.T) {
+	_, hold, awaitHeld, open := gated(t)
+	hold()
+	run := rig.Command(t, nil, "apply", "--yes")
+	rig.Must(t, run.Start())
+	awaitHeld()
+	held := rig.Sh(t, `find "/proc/$1/fd" -lname '/dev/zero*' -exec stat -Lc %b {} +`, strconv.Itoa(run.Process.Pid))
+	open()
+	run.Report().Want(0, "applied")
+	blocks, _ := strconv.Atoi(held)
+	rig.Equal(t, "the old segment having pages while the new server starts", blocks > 0, true)
 }
 
 func TestASecondApplyIsTurnedAway(t *testing.T) {
