@@ -17,14 +17,6 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 )
 
-const (
-	idBenchUnsupported errorID = "bench-unsupported"
-	idBenchNoRoom      errorID = "bench-no-room"
-	idBaselineInvalid  errorID = "baseline-invalid"
-	idNotComparable    errorID = "not-comparable"
-	idRegression       errorID = "regression"
-)
-
 // benchFlags is the flags of bench as typed.
 type benchFlags struct {
 	settings                                bench.Settings
@@ -123,7 +115,7 @@ func (s *session) bench(ctx context.Context, given benchFlags) error {
 			err = regression(shown, given.compare)
 		}
 	}
-	s.printBenchJSON(shown, err)
+	s.report.Bench = &shown
 	return err
 }
 

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
@@ -15,24 +14,6 @@ type benchReport struct {
 	bench.Result
 	Gain       bench.Changes     `json:"huge_against_small"`
 	Comparison *bench.Comparison `json:"comparison"`
-}
-
-// printBenchJSON prints the usual object with the figures added, in place of the one that ends a session.
-func (s *session) printBenchJSON(figures benchReport, err error) {
-	if !s.flags.json {
-		return
-	}
-	s.flags.json = false
-	if err != nil {
-		s.report.Outcome, s.report.Error = outcomeRefused, &reportError{string(classify(err).id), err.Error()}
-	}
-	encoder := json.NewEncoder(s.stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(struct {
-		*report
-		Bench benchReport `json:"bench"`
-	}{s.report, figures})
 }
 
 func (p *printer) benchResult(r benchReport) {

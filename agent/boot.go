@@ -38,14 +38,11 @@ func (s *session) boot(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	last := s.state.Options
-	if last != nil {
-		s.options.Flags = s.options.Flags.Over(last.Flags)
-	}
-	if file := s.options.Flags.PolicyFile; last != nil && file != "" && file == last.Flags.PolicyFile && !s.root.Exists(file) {
-		s.options.Policy = last.Policy // that apply was given a temporary file
-	} else if err := s.readPolicy(); err != nil {
+	if err := s.readLastPolicy(); err != nil {
 		return err
+	}
+	if last := s.state.Options; last != nil {
+		s.options.Flags = s.options.Flags.Over(last.Flags)
 	}
 	_, err = s.converge(ctx, policies.Request{Options: s.options, Unattended: true}, manner{yes: true}, nil)
 	return err

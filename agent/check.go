@@ -118,18 +118,6 @@ func (s *session) check(ctx context.Context) error {
 
 var events = []policies.Event{policies.NextStart, policies.Recovery, policies.NextBoot}
 
-// readLastPolicy goes by the policy file that the last apply was given, since a timer knows nothing of that flag.
-func (s *session) readLastPolicy() error {
-	if last := s.state.Options; last != nil && s.options.Flags.PolicyFile == "" && last.Flags.PolicyFile != "" {
-		if !s.root.Exists(last.Flags.PolicyFile) {
-			s.options.Policy = last.Policy
-			return nil
-		}
-		s.options.Flags.PolicyFile = last.Flags.PolicyFile
-	}
-	return s.readPolicy()
-}
-
 func (s *session) safeguards(f policies.Facts) policies.Safeguards {
 	guards := policies.Safeguards{
 		Hooked: map[string]bool{}, Overcommit: map[size.PageSize]size.Pages{},

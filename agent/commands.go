@@ -44,6 +44,9 @@ func (s *session) commands() *cobra.Command {
 	return root
 }
 
+// Commands is the command tree, to write man pages and completions from. It is not for running.
+func Commands() *cobra.Command { return (&session{report: newReport()}).commands() }
+
 // command makes a subcommand whose body runs once the common flags are found good.
 func (s *session) command(use, short string, args cobra.PositionalArgs, body func(ctx context.Context, args []string) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(cmd *cobra.Command, args []string) error {

@@ -37,6 +37,12 @@ const (
 	idServerBusy   errorID = "server-busy"
 	idFailed       errorID = "failed"
 	idPanic        errorID = "panic"
+
+	idBenchUnsupported errorID = "bench-unsupported"
+	idBenchNoRoom      errorID = "bench-no-room"
+	idBaselineInvalid  errorID = "baseline-invalid"
+	idNotComparable    errorID = "not-comparable"
+	idRegression       errorID = "regression"
 )
 
 var errInterrupted = errors.New("interrupted")

@@ -44,9 +44,11 @@ func runsOn(c policies.ClusterPlan) string {
 	case !s.Huge && c.Mode == pgconf.On:
 		setting += " waits for a restart"
 	}
-	pages := map[bool]string{true: "huge", false: "small"}[s.Huge]
+	pages := "small"
 	if s.Segment.PageSize != 0 {
 		pages = s.Segment.PageSize.String()
+	} else if s.Huge {
+		pages = "huge"
 	}
 	return fmt.Sprintf("running on %s pages (%s)", pages, setting)
 }
@@ -111,7 +113,10 @@ func (p *printer) plan(d policies.Decision, command string, dryRun bool) {
 	// The rows above and the steps say what these would.
 	p.findings(slices.DeleteFunc(slices.Clone(d.Findings), policies.Finding.Symptom))
 
-	reboot := map[bool]string{true: "then a reboot by you", false: "no reboot"}[d.RebootRequired]
+	reboot := "no reboot"
+	if d.RebootRequired {
+		reboot = "then a reboot by you"
+	}
 	summary := fmt.Sprintf("Plan: %s, %s, %s.", plural(len(d.Steps), "step"), plural(restarts, "restart"), reboot)
 	switch {
 	case d.Blocked():
@@ -156,7 +161,10 @@ func (p *printer) result(d policies.Decision, command string) {
 	}
 	p.line("")
 	p.rows(rows)
-	done := map[bool]string{true: "Rolled back", false: "Applied"}[command == "rollback"]
+	done := "Applied"
+	if command == "rollback" {
+		done = "Rolled back"
+	}
 	switch {
 	case d.RebootRequired:
 		p.styled(yellow, "%s. A reboot is still owed.", done)

@@ -26,6 +26,7 @@ type report struct {
 	Unseen         []string           `json:"unseen,omitzero"`
 	Check          *reportCheck       `json:"check,omitzero"`
 	Size           *reportSize        `json:"size,omitzero"`
+	Bench          *benchReport       `json:"bench,omitzero"`
 
 	// platform is read when a verdict first needs it.
 	platform func() kernel.Platform

@@ -174,6 +174,18 @@ func (s *session) readPolicy() error {
 	return nil
 }
 
+// readLastPolicy goes by the policy file that the last apply was given, since a unit knows nothing of that flag.
+func (s *session) readLastPolicy() error {
+	if last := s.state.Options; last != nil && s.options.Flags.PolicyFile == "" && last.Flags.PolicyFile != "" {
+		if !s.root.Exists(last.Flags.PolicyFile) {
+			s.options.Policy = last.Policy // it was a temporary file
+			return nil
+		}
+		s.options.Flags.PolicyFile = last.Flags.PolicyFile
+	}
+	return s.readPolicy()
+}
+
 // readJournal loads the journal and the state, and writes nothing.
 func (s *session) readJournal() (err error) {
 	s.state = policies.State{}

@@ -58,7 +58,6 @@ const (
 	sysvMemory        ID = "sysv-memory"
 	configReadOnly    ID = "config-read-only"
 	configShared      ID = "config-shared"
-	patroniMember     ID = "patroni-member"
 )
 
 // About memory.
@@ -112,4 +111,13 @@ const (
 	wouldFallBack     ID = "would-fall-back"
 	hookRefits        ID = "hook-refits"
 	turnedOff         ID = "huge-pages-off"
+)
+
+// About Patroni.
+const (
+	patroniMember      ID = "patroni-member"
+	patroniUnreachable ID = "patroni-unreachable"
+	patroniPaused      ID = "patroni-paused"
+	patroniNoLeader    ID = "patroni-no-leader"
+	patroniNoCandidate ID = "patroni-no-candidate"
 )

@@ -13,14 +13,6 @@ import (
 	"github.com/pghuge/pghuge/plan"
 )
 
-// About Patroni.
-const (
-	patroniUnreachable ID = "patroni-unreachable"
-	patroniPaused      ID = "patroni-paused"
-	patroniNoLeader    ID = "patroni-no-leader"
-	patroniNoCandidate ID = "patroni-no-candidate"
-)
-
 // LeaderChoice is what may be done to a Patroni leader.
 type LeaderChoice string
 
@@ -183,8 +175,11 @@ func (d *decider) leaveByPatroni() (before, after []actions.Step) {
 
 // Role is "leader" or "replica" for a Patroni member that has answered, and otherwise "".
 func (c ClusterPlan) Role() string {
-	if c.Patroni == nil || c.Patroni.Err != nil {
+	switch {
+	case c.Patroni == nil || c.Patroni.Err != nil:
 		return ""
+	case c.Patroni.Status.Leads:
+		return "leader"
 	}
-	return map[bool]string{true: "leader", false: "replica"}[c.Patroni.Status.Leads]
+	return "replica"
 }
