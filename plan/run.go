@@ -29,7 +29,7 @@ type Job[H, S any] struct {
 func (j Job[H, S]) Execute(ctx context.Context) error {
 	run := j.Run
 	run.Steps = records(j.Steps)
-	if err := j.Locks.Short(ctx, func() error { return j.Journal.Begin(run) }); err != nil {
+	if err := j.Locks.Short(ctx, func() error { return j.Journal.begin(run) }); err != nil {
 		run.Outcome = ""
 		return err
 	}
@@ -51,11 +51,12 @@ func (j Job[H, S]) Execute(ctx context.Context) error {
 	}
 
 	ctx = context.WithoutCancel(ctx)
-	run.Outcome = Running
+	run.Outcome = running
 	outcome := Attention
 	switch {
 	case errors.Is(err, ErrHandsOff):
 	case j.Undo == nil:
+		// If it was a vital step that failed, this is its second try.
 		err = gather(err, j.mend(ctx, j.Steps[next:], run.Steps[next:], true))
 	default:
 		if undoErr := j.undo(ctx); undoErr != nil {
@@ -69,7 +70,7 @@ func (j Job[H, S]) Execute(ctx context.Context) error {
 	return err
 }
 
-// forward stops at the first failure, and returns the index of the first step not begun.
+// forward stops at the first failure, and returns the index of the first step not done.
 func (j Job[H, S]) forward(ctx context.Context) (int, error) {
 	if err := j.Journal.SaveState(j.During); err != nil {
 		return 0, err
@@ -78,14 +79,14 @@ func (j Job[H, S]) forward(ctx context.Context) (int, error) {
 		if ctx.Err() != nil {
 			return i, context.Cause(ctx)
 		}
-		j.Run.Steps[i].Status = Started
+		j.Run.Steps[i].Status = started
 		if err := j.Journal.flush(j.Run); err != nil {
 			j.Run.Steps[i].Status = Pending
 			return i, err
 		}
 		j.Announce(i+1, len(j.Steps), false, step.Describe())
 		if err := step.Run(ctx, j.Host); err != nil {
-			return i + 1, err
+			return i, err
 		}
 		j.Run.Steps[i].Status = Done
 	}
@@ -112,7 +113,7 @@ func (j Job[H, S]) mend(ctx context.Context, steps []Step[H], records []Record, 
 		if (failed || all != nil) && !d.Vital {
 			continue
 		}
-		records[i].Status = Started
+		records[i].Status = started
 		_ = j.Journal.flush(j.Run)
 		j.Announce(i+1, len(steps), true, d)
 		if err := step.Run(ctx, j.Host); err != nil {

@@ -34,7 +34,7 @@ func (s toy) Describe() Description {
 
 func (s toy) Run(ctx context.Context, b *bench) error {
 	b.ran = append(b.ran, string(s))
-	if !b.full && !slices.ContainsFunc(Begun(open(b.t, b.root).Runs), func(r Record) bool { return r.Summary == string(s) && r.Status == Started }) {
+	if !b.full && !slices.ContainsFunc(Begun(open(b.t, b.root).Runs), func(r Record) bool { return r.Summary == string(s) && r.Status == started }) {
 		b.t.Errorf("%s runs before the journal on disk says so", s)
 	}
 	if b.root.Exists(shortLock) {
@@ -114,6 +114,7 @@ func TestRunsAreJournaledAheadAndTurnBackOnFailure(t *testing.T) {
 		"hands off":                         {"busy b", "x start", "busy", Attention, "during", "nothing more was done"},
 		"a rollback is not interrupted":     {"interrupt b", "", "interrupt b", Applied, "after", ""},
 		"a failed rollback starts again":    {"stop fails b start", "", "stop fails start", Attention, "during", "fails"},
+		"a rollback tries a start twice":    {"stop start-fails b", "", "stop start-fails start-fails", Attention, "during", "start-fails"},
 		"a rollback keeps its hands off":    {"busy start", "", "busy", Attention, "during", "nothing more was done"},
 		"a full disk stops no undo":         {"fill b", "x start", "fill x start", Attention, "during", "disk full"},
 		"a full disk leaves no server down": {"stop fill b start", "", "stop fill start", Attention, "during", "disk full"},
@@ -135,7 +136,7 @@ func TestRunsAreJournaledAheadAndTurnBackOnFailure(t *testing.T) {
 				if len(j.Unsettled()) != 1 {
 					t.Error("the next run would not see that this one broke off")
 				}
-			} else if j.Runs[0].Outcome != c.outcome || len(Begun(j.Runs)) != len(b.ran) {
+			} else if j.Runs[0].Outcome != c.outcome || len(Begun(j.Runs)) != len(slices.Compact(b.ran)) {
 				t.Errorf("the journal has %+v", j.Runs[0])
 			}
 		})
