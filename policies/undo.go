@@ -72,6 +72,11 @@ func Undo(f Facts, r Reversal) Decision {
 		d.add(d.resize(growing, atPeak), settings, leave, stop, d.resize(shrinking, afterwards), start, settle, files)
 	}
 	d.rememberUndo(current)
+	// The members have the settings to come, and the report is to show today's.
+	for i, m := range d.members {
+		observed := *d.Clusters[i]
+		m.Cluster = &observed
+	}
 	return d.finish()
 }
 
