@@ -34,11 +34,11 @@ type Outcome string
 
 // The outcomes.
 const (
-	Running     Outcome = "running"
+	running     Outcome = "running"
 	Applied     Outcome = "applied"
 	Undone      Outcome = "undone"
 	Attention   Outcome = "needs_attention"
-	Interrupted Outcome = "interrupted"
+	interrupted Outcome = "interrupted"
 )
 
 // Run is one entry of the journal. S is what the caller needs to know to undo it.
@@ -110,7 +110,7 @@ func runFile(id int) string { return fmt.Sprintf("run-%06d.json", id) }
 
 func (r *Run[S]) known() bool {
 	switch r.Outcome {
-	case Running, Applied, Undone, Attention, Interrupted:
+	case running, Applied, Undone, Attention, interrupted:
 		return r.Role == Apply || r.Role == Refit || r.Role == Rollback
 	}
 	return false
@@ -174,9 +174,9 @@ func (j *Journal[S]) write(name string, value any) error {
 
 func (j *Journal[S]) flush(run *Run[S]) error { return j.write(runFile(run.ID), run) }
 
-// Begin numbers a run and flushes it. The caller holds the short lock.
-func (j *Journal[S]) Begin(run *Run[S]) error {
-	run.Format, run.ID, run.Began, run.Outcome = format, 1, time.Now().UTC().Truncate(time.Second), Running
+// begin numbers a run and flushes it. The caller holds the short lock.
+func (j *Journal[S]) begin(run *Run[S]) error {
+	run.Format, run.ID, run.Began, run.Outcome = format, 1, time.Now().UTC().Truncate(time.Second), running
 	if len(j.Runs) > 0 {
 		run.ID = j.Runs[len(j.Runs)-1].ID + 1
 	}
@@ -208,8 +208,8 @@ func (j *Journal[S]) prune() {
 // The caller knows from the locks that none is.
 func (j *Journal[S]) MarkInterrupted(flush bool) {
 	for _, run := range j.Runs {
-		if run.Outcome == Running {
-			run.Outcome = Interrupted
+		if run.Outcome == running {
+			run.Outcome = interrupted
 			if flush {
 				_ = j.flush(run) // the next run would only mark it again
 			}

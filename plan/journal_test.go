@@ -42,7 +42,7 @@ func TestAKilledRunCanStillBeUndone(t *testing.T) {
 	}
 	open(t, root).MarkInterrupted(true)
 	runs := open(t, root).ToUndo(false)
-	if len(runs) != 1 || runs[0].Outcome != Interrupted || runs[0].Before != "as found" || len(Begun(runs)) != 2 {
+	if len(runs) != 1 || runs[0].Outcome != interrupted || runs[0].Before != "as found" || len(Begun(runs)) != 2 {
 		t.Errorf("to undo: %s", encode(runs))
 	}
 }
@@ -87,7 +87,7 @@ func TestTheJournalIsMadeLateAndKeptPrivate(t *testing.T) {
 	if root.Exists("/var") {
 		t.Error("reading made a directory")
 	}
-	must(t, hooks.Begin(&Run[string]{Role: Refit}), ours.Begin(&Run[string]{Role: Apply}), ours.SaveState("x"))
+	must(t, hooks.begin(&Run[string]{Role: Refit}), ours.begin(&Run[string]{Role: Apply}), ours.SaveState("x"))
 	if runs := open(t, root).Runs; len(runs) != 2 || runs[0].Role != Refit {
 		t.Errorf("a run wrote over another's record: %s", encode(runs))
 	}
@@ -179,7 +179,7 @@ func TestOnlyOldRefitsThatUndidThemselvesAreForgotten(t *testing.T) {
 	j := open(t, root)
 	add := func(role Role, outcome Outcome) {
 		run := &Run[string]{Role: role}
-		must(t, j.Begin(run))
+		must(t, j.begin(run))
 		run.Outcome = outcome
 		must(t, j.flush(run))
 	}

@@ -38,10 +38,10 @@ var (
 // Status is how far a step got.
 type Status string
 
-// The statuses. A Started step may have taken effect in full, in part or not at all.
+// The statuses. A started step may have taken effect in full, in part or not at all.
 const (
 	Pending Status = "pending"
-	Started Status = "started"
+	started Status = "started"
 	Done    Status = "done"
 )
 

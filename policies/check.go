@@ -14,9 +14,9 @@ type Health int
 
 // The states.
 const (
-	Healthy Health = iota
-	Warned
-	Critical
+	healthy Health = iota
+	warned
+	critical
 	Unknown
 )
 
@@ -96,11 +96,11 @@ func Check(f Facts, o Options, s Safeguards) Checkup {
 	result := Checkup{Decision: k.finish()}
 	switch {
 	case result.Blocked():
-		result.Health = Critical
+		result.Health = critical
 	case k.blind:
 		result.Health = Unknown
 	case slices.ContainsFunc(result.Findings, func(f Finding) bool { return f.Severity == Warning }):
-		result.Health = Warned
+		result.Health = warned
 	}
 	return result
 }

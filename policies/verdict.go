@@ -15,11 +15,11 @@ type Verdict string
 
 // The verdicts.
 const (
-	Protected           Verdict = "protected"
-	Exposed             Verdict = "exposed"
-	ExposedAfterUpgrade Verdict = "exposed_after_upgrade"
-	LowRisk             Verdict = "low_risk"
-	Undecided           Verdict = "unknown"
+	protected           Verdict = "protected"
+	exposed             Verdict = "exposed"
+	exposedAfterUpgrade Verdict = "exposed_after_upgrade"
+	lowRisk             Verdict = "low_risk"
+	undecided           Verdict = "unknown"
 )
 
 // Rules of thumb, set well below the one published case. docs/regression.md gives the reasons.
@@ -59,9 +59,9 @@ func Judge(p kernel.Platform, c *postgres.Cluster) Exposure {
 func (e Exposure) judge(p kernel.Platform, c *postgres.Cluster) (Verdict, string) {
 	switch {
 	case c.Server != nil && c.Server.Huge:
-		return Protected, "its shared memory is on huge pages, where the regression does not appear"
+		return protected, "its shared memory is on huge pages, where the regression does not appear"
 	case c.Server == nil && c.ConfigErr == nil && c.Mode == pgconf.On:
-		return Protected, "with huge_pages = on it starts on huge pages or not at all"
+		return protected, "with huge_pages = on it starts on huge pages or not at all"
 	}
 
 	var mild, unseen []string
@@ -88,13 +88,13 @@ func (e Exposure) judge(p kernel.Platform, c *postgres.Cluster) (Verdict, string
 	load := fmt.Sprintf("%s on small pages for up to %d connections on %d CPUs", e.SharedMemory, e.MaxConnections, p.CPUs)
 	switch {
 	case len(mild) > 0:
-		return LowRisk, strings.Join(mild, ", and ")
+		return lowRisk, strings.Join(mild, ", and ")
 	case len(unseen) > 0:
-		return Undecided, "cannot see " + strings.Join(unseen, " or ")
+		return undecided, "cannot see " + strings.Join(unseen, " or ")
 	case mode == kernel.PreemptLazy || mode == kernel.PreemptFull:
-		return Exposed, fmt.Sprintf("%s, under %s preemption", load, mode)
+		return exposed, fmt.Sprintf("%s, under %s preemption", load, mode)
 	case p.Preemption.Source == kernel.FromCmdline && p.Major() >= firstPreempting:
-		return Undecided, fmt.Sprintf("%s; only preempt=%s speaks for the mode, and mainline %d.0 and later reject that", load, mode, firstPreempting)
+		return undecided, fmt.Sprintf("%s; only preempt=%s speaks for the mode, and mainline %d.0 and later reject that", load, mode, firstPreempting)
 	}
-	return ExposedAfterUpgrade, fmt.Sprintf("%s; preemption is %s now, a mode that mainline %d.0 and later lack", load, mode, firstPreempting)
+	return exposedAfterUpgrade, fmt.Sprintf("%s; preemption is %s now, a mode that mainline %d.0 and later lack", load, mode, firstPreempting)
 }

@@ -109,7 +109,7 @@ func (h Host) prepare(ctx context.Context, job Job, facts kernel.Facts) (Result,
 		baseline = *job.Baseline
 	}
 	r := Result{Format: format, Began: time.Now().UTC().Truncate(time.Second), Machine: describe(h.Root, facts)}
-	r.Settings = job.Settings.Over(baseline.Settings).For(r.Machine, facts.DefaultSize)
+	r.Settings = job.Settings.Over(baseline.Settings).fitted(r.Machine, facts.DefaultSize)
 	installed, err := h.findPrograms(ctx, job.User, job.BinDir, baseline.Postgres.Major)
 	if r.Postgres = installed.version; err == nil && job.Baseline != nil {
 		err = r.comparableTo(baseline)

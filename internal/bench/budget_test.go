@@ -15,11 +15,11 @@ func TestDefaultsScaleWithTheMachine(t *testing.T) {
 		machine     Machine
 		given, want Settings
 	}{
-		{"the published run", Machine{CPUs: 96, RAM: size.TB}, Settings{}, Settings{SimpleUpdate, 120 * size.GB, 7228, 1024, 10, 5, twoMB}},
-		{"little memory", Machine{CPUs: 2, RAM: 2000 * size.MB}, Settings{}, Settings{SimpleUpdate, 192 * size.MB, 11, 22, 10, 5, twoMB}},
-		{"chosen", Machine{CPUs: 8, RAM: size.TB}, Settings{Workload: SelectOnly, SharedBuffers: 16 * size.MB, Rounds: 2}, Settings{SelectOnly, 16 * size.MB, 1, 16, 10, 2, twoMB}},
+		{"the published run", Machine{CPUs: 96, RAM: size.TB}, Settings{}, Settings{simpleUpdate, 120 * size.GB, 7228, 1024, 10, 5, twoMB}},
+		{"little memory", Machine{CPUs: 2, RAM: 2000 * size.MB}, Settings{}, Settings{simpleUpdate, 192 * size.MB, 11, 22, 10, 5, twoMB}},
+		{"chosen", Machine{CPUs: 8, RAM: size.TB}, Settings{Workload: selectOnly, SharedBuffers: 16 * size.MB, Rounds: 2}, Settings{selectOnly, 16 * size.MB, 1, 16, 10, 2, twoMB}},
 	} {
-		if got := c.given.For(c.machine, twoMB); got != c.want || got.Check() != nil {
+		if got := c.given.fitted(c.machine, twoMB); got != c.want || got.Check() != nil {
 			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
 		}
 	}

@@ -34,7 +34,7 @@ func wantError(t *testing.T, err error, part string) {
 
 func TestTheFirstFormatStillLoads(t *testing.T) {
 	_, r := fixture(t)
-	if want := (Settings{SimpleUpdate, 128 * size.MB, 7, 22, 1, 3, 2 << 20}); r.Settings != want {
+	if want := (Settings{simpleUpdate, 128 * size.MB, 7, 22, 1, 3, 2 << 20}); r.Settings != want {
 		t.Errorf("the settings are %+v", r.Settings)
 	}
 	gain := r.Gain()
@@ -92,7 +92,7 @@ func TestComparableRuns(t *testing.T) {
 	}{
 		{"", func(r *Result) { r.Machine.Kernel, r.Machine.RAM = "8.0", r.Machine.RAM-100*size.MB }},
 		{"", func(r *Result) { r.Settings.Rounds, r.Postgres.Full = 9, "15.99" }},
-		{"--workload", func(r *Result) { r.Settings.Workload = SelectOnly }},
+		{"--workload", func(r *Result) { r.Settings.Workload = selectOnly }},
 		{"--shared-buffers was 128MB and is 1GB", func(r *Result) { r.Settings.SharedBuffers = size.GB }},
 		{"--scale", func(r *Result) { r.Settings.Scale++ }},
 		{"--clients was 22 and is 23", func(r *Result) { r.Settings.Clients++ }},

@@ -13,9 +13,9 @@ type Workload string
 
 // The workloads.
 const (
-	// SimpleUpdate is the one with which the Linux 7.0 regression was published.
-	SimpleUpdate Workload = "simple-update"
-	SelectOnly   Workload = "select-only"
+	// simpleUpdate is the one with which the Linux 7.0 regression was published.
+	simpleUpdate Workload = "simple-update"
+	selectOnly   Workload = "select-only"
 )
 
 // The published run, which the defaults scale to the host's CPUs.
@@ -48,23 +48,23 @@ func (s Settings) Over(other Settings) Settings {
 	}
 }
 
-// For fills the open fields with what suits a machine.
-func (s Settings) For(m Machine, pageSize size.PageSize) Settings {
+// fitted fills the open fields with what suits a machine.
+func (s Settings) fitted(m Machine, pageSize size.PageSize) Settings {
 	const step = 64 * size.MB
 	// The pool and a server on small pages exist side by side, so an eighth of RAM costs a quarter.
 	buffers := min(publishedBuffers/publishedCPUs*size.Bytes(m.CPUs), m.RAM/8)
 	clients := (publishedClients*m.CPUs + publishedCPUs - 1) / publishedCPUs
-	if s.Workload == SelectOnly {
+	if s.Workload == selectOnly {
 		clients = 2 * m.CPUs
 	}
-	s = s.Over(Settings{Workload: SimpleUpdate, SharedBuffers: max(buffers/step, 1) * step, Clients: clients, Seconds: 10, Rounds: 5, PageSize: pageSize})
+	s = s.Over(Settings{Workload: simpleUpdate, SharedBuffers: max(buffers/step, 1) * step, Clients: clients, Seconds: 10, Rounds: 5, PageSize: pageSize})
 	return s.Over(Settings{Scale: max(int(s.SharedBuffers/scaleUnit), 1)})
 }
 
 // Check reports a field that is chosen and out of range.
 func (s Settings) Check() error {
-	if s.Workload != "" && s.Workload != SimpleUpdate && s.Workload != SelectOnly {
-		return fmt.Errorf("--workload: %q is neither %s nor %s", s.Workload, SimpleUpdate, SelectOnly)
+	if s.Workload != "" && s.Workload != simpleUpdate && s.Workload != selectOnly {
+		return fmt.Errorf("--workload: %q is neither %s nor %s", s.Workload, simpleUpdate, selectOnly)
 	}
 	if s.SharedBuffers != 0 && s.SharedBuffers < 16*size.MB {
 		return errors.New("--shared-buffers is too little to measure: give 16MB or more")

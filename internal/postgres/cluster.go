@@ -29,7 +29,7 @@ type Launcher string
 // The launchers.
 const (
 	BySystemd    Launcher = "systemd"
-	ByCtlCluster Launcher = "pg_ctlcluster"
+	byCtlCluster Launcher = "pg_ctlcluster"
 	ByPgCtl      Launcher = "pg_ctl"
 	ByPatroni    Launcher = "patroni"
 )

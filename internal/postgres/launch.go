@@ -59,7 +59,7 @@ func (c Control) spawn(ctx context.Context) error {
 		return c.Systemd.Adopt(ctx, fmt.Sprintf("pghuge-postgres-%d.scope", pid), pid)
 	}}
 	c.Waiting("starting up or replaying WAL")
-	if i.Launcher == ByCtlCluster {
+	if i.Launcher == byCtlCluster {
 		version, name, _ := strings.Cut(i.Debian, "/")
 		spec.Args = []string{"pg_ctlcluster", "--skip-systemctl-redirect", "--", version, name, "start"}
 		result, err := c.Run.Run(ctx, spec)

@@ -139,7 +139,7 @@ func (d *discovery) complete(c *Cluster, known Known) {
 	case c.Unit != "" && d.Systemd != nil:
 		c.Launcher = BySystemd
 	case c.Debian != "":
-		c.Launcher = ByCtlCluster
+		c.Launcher = byCtlCluster
 	default:
 		c.Launcher = ByPgCtl
 	}
