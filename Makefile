@@ -84,6 +84,7 @@ test-vm:
 # pghuge's own cost, as ratios in one run.
 bench:
 	scripts/setup.sh postgres
+	scripts/setup.sh patroni
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./test/bench
 
 # Each fuzz target in turn, for FUZZTIME.

@@ -26,7 +26,8 @@ type client struct {
 	stop func() time.Duration
 }
 
-func watch(b *testing.B, c *rig.Cluster) *client {
+// watch commits on whichever of the clusters takes writes.
+func watch(b *testing.B, clusters ...*rig.Cluster) *client {
 	ctx, cancel := context.WithCancel(b.Context())
 	var group sync.WaitGroup
 	var last time.Time
@@ -37,8 +38,9 @@ func watch(b *testing.B, c *rig.Cluster) *client {
 		return longest
 	}}
 	group.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(beat) {
-			session(ctx, fmt.Sprint("/run/postgresql/.s.PGSQL.", c.Port), func() {
+		for try := 0; ctx.Err() == nil; try++ {
+			time.Sleep(beat)
+			session(ctx, fmt.Sprint("/run/postgresql/.s.PGSQL.", clusters[try%len(clusters)].Port), func() {
 				if watcher.commits.Add(1) > 1 {
 					longest = max(longest, time.Since(last))
 				}

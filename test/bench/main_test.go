@@ -41,14 +41,18 @@ func compare(b *testing.B, turns int, target float64, base, subject side) {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
+const noTarget = 0
+
 // report does not fail a missed target: on a busy machine that would be chance.
 func report(b *testing.B, unit string, value, target float64) {
 	b.Helper()
+	if b.ReportMetric(value, unit); target == noTarget {
+		return
+	}
 	verdict := "met"
 	if value > target {
 		verdict = "MISSED"
 	}
-	b.ReportMetric(value, unit)
 	b.Logf("%s %.2f, target %g: %s", unit, value, target, verdict)
 }
 

@@ -44,7 +44,7 @@ func TestAServerThatIsStillReplayingIsLeftToFinish(t *testing.T) {
 
 	open()
 	rig.Policy(t, "")
-	rig.Equal(t, "the next apply's exit", apply(t).Code, 0)
+	apply(t).WantSuccess()
 	rig.Equal(t, "the postmaster", c.PID(), pid)
 	c.WantHuge(true)
 }
@@ -203,10 +203,10 @@ func TestSIGKILLAtAnyMomentIsRecoveredFrom(t *testing.T) {
 			_, _ = run.Process.Kill(), run.Wait()
 
 			if moment%2 == 0 {
-				rig.Equal(t, "the exit of a fresh apply", apply(t).Code, 0)
+				apply(t).WantSuccess()
 				c.WantHuge(true)
 			}
-			rig.Equal(t, "the exit of the rollback", rollback(t).Code, 0)
+			rollback(t).WantSuccess()
 			c.WantHuge(false)
 			rig.Equal(t, "the files", c.Files(), files)
 			rig.Equal(t, "the pool", rig.Pool(t), 0)

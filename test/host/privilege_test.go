@@ -9,17 +9,15 @@ import (
 	"github.com/pghuge/pghuge/test/rig"
 )
 
-const secret = "hunter2"
-
 func wantNoSecret(t *testing.T, r rig.Report) {
 	t.Helper()
-	if strings.Contains(r.Stdout+r.Stderr, secret) {
+	if strings.Contains(r.Stdout+r.Stderr, rig.Secret) {
 		t.Fatalf("the output shows the secret:\n%s\n%s", r.Stdout, r.Stderr)
 	}
 }
 
 func TestALinkToRootsFileIsNeitherFollowedNorShown(t *testing.T) {
-	const rootsFile, content = "/var/lib/private/huge.conf", "huge_pages = try # " + secret + "\n"
+	const rootsFile, content = "/var/lib/private/huge.conf", "huge_pages = try # " + rig.Secret + "\n"
 	for name, swap := range map[string]string{
 		"file":   `ln -sf /var/lib/private/huge.conf "$1/conf.d/huge.conf"`,
 		"folder": `mv "$1/conf.d" "$1/was"; ln -s /var/lib/private "$1/conf.d"`,
@@ -82,16 +80,16 @@ func TestAStrangersServerNeitherCountsNorRuns(t *testing.T) {
 
 func TestNoPasswordLeavesItsFile(t *testing.T) {
 	rig.Real(t)
-	conninfo := "primary_conninfo = 'host=db password=" + secret + "'"
-	c := rig.NewCluster(t, conninfo, "huge_pages = try", conninfo).Start("-c 'archive_command=PGPASSWORD=" + secret + " true'")
+	conninfo := "primary_conninfo = 'host=db password=" + rig.Secret + "'"
+	c := rig.NewCluster(t, conninfo, "huge_pages = try", conninfo).Start("-c 'archive_command=PGPASSWORD=" + rig.Secret + " true'")
 	wantNoSecret(t, plan(t, "--out", "/var/lib/plan.json", "--log-level=trace").Want(0, "planned"))
 	wantNoSecret(t, apply(t, "--log-level=trace").Want(0, "applied"))
 	wantNoSecret(t, rig.Pghuge(t, "history"))
-	rig.Equal(t, "the secret in the saved plan", strings.Contains(rig.Read(t, "/var/lib/plan.json"), secret), false)
+	rig.Equal(t, "the secret in the saved plan", strings.Contains(rig.Read(t, "/var/lib/plan.json"), rig.Secret), false)
 	rig.Equal(t, "what others may read of the journal", rig.Sh(t, "find /var/lib/pghuge /run/pghuge -perm /077"), "")
 	wantNoSecret(t, rollback(t, "--log-level=trace").Want(0, "applied"))
 
-	c.Set("primary_conninfo = host=db password=" + secret)
+	c.Set("primary_conninfo = host=db password=" + rig.Secret)
 	wantNoSecret(t, plan(t).Want(1, "refused"))
 }
 

@@ -76,6 +76,15 @@ func (r Report) Want(code int, outcome string) Report {
 	return r
 }
 
+// WantSuccess asserts exit 0, whether or not there was anything to do.
+func (r Report) WantSuccess() Report {
+	r.t.Helper()
+	if r.Code != 0 {
+		r.fail("want exit 0")
+	}
+	return r
+}
+
 // WantSteps asserts the kinds of the steps, given in order with spaces between.
 func (r Report) WantSteps(kinds string) Report {
 	r.t.Helper()

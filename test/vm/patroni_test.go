@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	restPassword = "hunter2"
 	// A member's name, REST port, lines for restapi, port, and lines for postgresql.
 	memberYAML = `scope: lab
 name: %s
@@ -20,7 +19,7 @@ etcd3: {host: "127.0.0.1:2379"}
 restapi:
   listen: 0.0.0.0:%d
   connect_address: 127.0.0.1:%[2]d
-  authentication: {username: admin, password: ` + restPassword + `}
+  authentication: {username: admin, password: ` + rig.Secret + `}
 %s
 bootstrap:
   dcs:
@@ -37,7 +36,7 @@ postgresql:  # this comment stays
   pgpass: /tmp/pgpass%[4]d
   authentication:
     superuser: {username: postgres}
-    replication: {username: postgres, password: ` + restPassword + `}
+    replication: {username: postgres, password: ` + rig.Secret + `}
 %s
 `
 )
@@ -68,7 +67,7 @@ func (g guest) awaitPatroni(url, text string) {
 }
 
 func (g guest) setDCS(json string) {
-	g.Run(fmt.Sprintf(`curl -sf -u admin:%s -X PATCH -d '%s' http://127.0.0.1:8008/config`, restPassword, json))
+	g.Run(fmt.Sprintf(`curl -sf -u admin:%s -X PATCH -d '%s' http://127.0.0.1:8008/config`, rig.Secret, json))
 }
 
 func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
@@ -108,8 +107,6 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 	report = pghuge("apply --yes --detailed-exitcode --patroni-leader switchover").Want(0, "applied").WantSteps("restart")
 	g.wantHuge("on")
 	rig.Equal(t, "the new leader's role", report.Cluster("lab/b").Patroni.Role, "leader")
-	t.Log("the longest pause between acknowledged writes so far, in seconds:",
-		g.Run(`awk 'NR > 1 && $2 - last > most { most = $2 - last } { last = $2 } END { printf "%.1f", most }' /run/acknowledged`))
 
 	// Patroni's own restart would miss the hook, so check is critical until the pool has been refitted.
 	g.setDCS(`{"postgresql": {"parameters": {"shared_buffers": "48MB"}}}`)
@@ -129,11 +126,11 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 
 	g.Run("n=$(wc -l </run/acknowledged); until [ $(wc -l </run/acknowledged) -gt $n ]; do sleep 1; done; systemctl stop writer")
 	stored := strings.Fields(g.sql(5433, "select n from writes"))
-	for _, number := range strings.Fields(g.Run("cut -d' ' -f1 /run/acknowledged")) {
+	for _, number := range strings.Fields(g.Read("/run/acknowledged")) {
 		if !slices.Contains(stored, number) {
 			t.Fatalf("the acknowledged write %s is lost", number)
 		}
 	}
 	rig.Equal(t, "the password in the output or the journal",
-		strings.Contains(strings.Join(outputs, "")+g.Run("cat /var/lib/pghuge/*"), restPassword), false)
+		strings.Contains(strings.Join(outputs, "")+g.Run("cat /var/lib/pghuge/*"), rig.Secret), false)
 }

@@ -1,4 +1,4 @@
-"""Inserts rising numbers on whichever member leads, and logs each that was acknowledged, with the time."""
+"""Inserts rising numbers on whichever member leads, and logs each that was acknowledged."""
 
 import itertools
 import time
@@ -19,7 +19,7 @@ def main() -> None:
                     connection.autocommit = True
                     cursor = connection.cursor()
                 cursor.execute("insert into writes values (%s)", (number,))
-                print(number, time.monotonic(), file=log)
+                print(number, file=log)
             except psycopg2.Error:
                 cursor = None
 
