@@ -47,9 +47,7 @@ func (s *session) awaitSettled(ctx context.Context) error {
 	for _, instance := range s.leftStopped() {
 		service := actions.Service{Instance: instance, Timeout: s.options.Policy.Timeout}
 		s.progress.begin("look after " + instance.Name + ", which an earlier run left")
-		control := service.Control(s.host)
-		control.Stirs() // a stop that was sent with that run's last breath must show first
-		if _, err := control.Settle(ctx); errors.Is(err, postgres.ErrStillBusy) {
+		if err := service.Control(s.host).Outwait(ctx); errors.Is(err, postgres.ErrStillBusy) {
 			return fmt.Errorf("cannot go on with %s: %w, so %w", instance.Name, err, plan.ErrHandsOff)
 		}
 	}

@@ -36,7 +36,7 @@ func (c Control) Checkpoint(ctx context.Context) error {
 
 // Stop shuts the server down in fast mode. It first lets a start that is under way finish.
 func (c Control) Stop(ctx context.Context) error {
-	server, err := c.Settle(ctx)
+	server, err := c.settle(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (c Control) Stop(ctx context.Context) error {
 			Args: []string{c.Instance.program("pg_ctl"), "stop", "-m", "fast", "-W"},
 			User: &c.Instance.Owner, Env: []string{"PGDATA=" + c.Instance.DataDir, "LC_ALL=C"},
 		})
-		if err != nil && !c.Stirs() {
+		if err != nil && !c.stirs(true) {
 			return result.Explain(err)
 		}
 	}
@@ -68,7 +68,7 @@ func (c Control) Stop(ctx context.Context) error {
 
 // Start starts the server unless it runs, and returns it once it is ready.
 func (c Control) Start(ctx context.Context) (*Server, error) {
-	server, err := c.Settle(ctx)
+	server, err := c.settle(ctx)
 	if server == nil && err == nil && c.Instance.Launcher == ByPatroni {
 		api, err := c.api()
 		if err != nil {
@@ -89,7 +89,7 @@ func (c Control) Start(ctx context.Context) (*Server, error) {
 
 // Restart is Stop and Start. Under systemd it is one job, which brings dependent units back too.
 func (c Control) Restart(ctx context.Context) (*Server, error) {
-	server, err := c.Settle(ctx)
+	server, err := c.settle(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -102,11 +102,18 @@ func (c Control) Restart(ctx context.Context) (*Server, error) {
 	return c.launch(ctx, systemd.Start)
 }
 
-// Stirs reports whether the server is, or within a moment will be, anything but ready.
-// It takes a postmaster that long to show that it has been told to stop.
-func (c Control) Stirs() bool {
+// Outwait lets a stop or a start that a dead run set off come to its end, even one sent with its last breath.
+func (c Control) Outwait(ctx context.Context) error {
+	c.stirs(c.Server(c.Instance) != nil)
+	_, err := c.settle(ctx)
+	return err
+}
+
+// stirs reports whether, within a moment, the server is anything but ready if it was up, or anything but absent if not.
+// It takes a postmaster that long to show that it has been started or told to stop.
+func (c Control) stirs(wasUp bool) bool {
 	for range 25 {
-		if server := c.Server(c.Instance); server == nil || !server.Ready() {
+		if server := c.Server(c.Instance); (server != nil) != wasUp || wasUp && !server.Ready() {
 			return true
 		}
 		time.Sleep(20 * time.Millisecond)
@@ -131,8 +138,8 @@ func (c Control) job(ctx context.Context) (what string, mainProcess bool) {
 	return what, state.MainPID != 0
 }
 
-// Settle waits until the server is ready or absent.
-func (c Control) Settle(ctx context.Context) (server *Server, err error) {
+// settle waits until the server is ready or absent.
+func (c Control) settle(ctx context.Context) (server *Server, err error) {
 	if c.Instance.Launcher == BySystemd && c.Systemd == nil {
 		return nil, fmt.Errorf("%s runs it, and systemd is not running", c.Instance.Unit)
 	}

@@ -32,7 +32,7 @@ func (c Control) launch(ctx context.Context, verb systemd.Verb) (*Server, error)
 		launchErr = c.spawn(ctx)
 	}
 	// The launcher's own verdict counts for little: it gives up on a long recovery, and Debian's unit ignores it.
-	server, err := c.Settle(ctx)
+	server, err := c.settle(ctx)
 	if server != nil || err != nil {
 		return server, err
 	}
