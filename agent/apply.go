@@ -120,7 +120,7 @@ func (s *session) prepare(ctx context.Context, dryRun bool) (release func(), err
 
 func (s *session) converge(ctx context.Context, request policies.Request, how manner, shown []plan.Fingerprint) (policies.Decision, error) {
 	f, d, err := s.approve(ctx, func(ctx context.Context) (policies.Facts, policies.Decision, error) {
-		f, err := s.observe(ctx, look{rehearse: !request.Unattended})
+		f, err := s.observe(ctx, look{rehearse: !request.Unattended, assess: !request.Unattended})
 		if err == nil && !request.Unattended {
 			err = s.checkSelection(f)
 		}

@@ -24,6 +24,8 @@ import (
 type look struct {
 	// rehearse checks whether the chosen clusters could be restarted.
 	rehearse bool
+	// assess logs in to them, to see what else a restart would do.
+	assess bool
 	// noLoader leaves the boot loader unread.
 	noLoader bool
 	// past are steps that may have to be undone.
@@ -64,6 +66,9 @@ func (s *session) observe(ctx context.Context, l look) (policies.Facts, error) {
 				asked = 0
 			}
 			tasks = append(tasks, func() { c.Restart = s.host.Rehearse(ctx, c, asked) })
+		}
+		if l.assess && selected {
+			tasks = append(tasks, func() { c.Impact = s.host.Assess(ctx, c) })
 		}
 	}
 	tasks = append(tasks, func() {

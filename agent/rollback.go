@@ -66,7 +66,7 @@ func (s *session) rollback(ctx context.Context, all, noRestart bool, how manner)
 
 // observeFor observes for a rollback, and refuses flags that would leave out a cluster which it has to touch.
 func (s *session) observeFor(ctx context.Context, past []actions.Past) (policies.Facts, error) {
-	f, err := s.observe(ctx, look{rehearse: true, past: past})
+	f, err := s.observe(ctx, look{rehearse: true, assess: true, past: past})
 	if err != nil {
 		return f, err
 	}

@@ -77,7 +77,7 @@ func (d *decider) vetRestart(m *member) {
 	if !m.Server.Ready() {
 		d.note(Blocker, serverBusy, m, "Wait until it takes connections.", "it is starting, stopping or replaying WAL, and is not to be restarted over")
 	}
-	r := m.Restart
+	r := m.Impact
 	if len(r.Pending) > 0 {
 		d.note(Warning, pendingSettings, m, "", "the restart also activates: %s", strings.Join(r.Pending, ", "))
 	}

@@ -91,8 +91,9 @@ type Cluster struct {
 	Nodes  []kernel.Node
 	// ReadOnly says, for each configuration file that the owner cannot replace, why.
 	ReadOnly map[string]error
-	// Restart is filled in by Rehearse.
+	// Restart is filled in by Rehearse, and Impact by Assess.
 	Restart Rehearsal
+	Impact  Impact
 
 	unit *systemd.Unit
 }

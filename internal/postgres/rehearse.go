@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,13 +24,6 @@ type Rehearsal struct {
 	Faults []error
 	// PageSizeErr says why the binary rejects the wanted huge_page_size.
 	PageSizeErr error
-	// Pending lists other changed settings that wait for a restart.
-	Pending []string
-	// Unlisted names the files edited since the start, where no SQL login can say what changed.
-	Unlisted []string
-	// Backups counts the base backups that are running.
-	Backups int
-	Standby bool
 }
 
 // Rehearse checks, beside the running server, whether it could be started again.
@@ -40,16 +32,10 @@ func (h Host) Rehearse(ctx context.Context, c *Cluster, pageSize size.PageSize) 
 	if c.ConfigErr != nil || !canActAs(c.Owner) {
 		return r
 	}
-	var group sync.WaitGroup
-	if c.Server != nil {
-		group.Go(func() { r.Pending, r.Unlisted, r.Backups = h.pending(ctx, c) })
-	}
-	r.Standby = h.files(c.Instance).Exists(filepath.Join(c.DataDir, "standby.signal"))
 	r.Faults = slices.DeleteFunc(append(h.pathFaults(c), h.trial(ctx, c), listenFault(ctx, c)), func(err error) bool { return err == nil })
 	if pageSize != 0 {
 		_, r.PageSizeErr = h.Show(ctx, c.Instance, "huge_page_size", "-c", "huge_page_size="+pageSize.String())
 	}
-	group.Wait()
 	return r
 }
 
