@@ -10,7 +10,8 @@ import (
 type Status struct {
 	// Leads is set if the member holds the leader lock.
 	Leads bool
-	// Serves is set if it runs as the leader, or streams as a replica.
+	// Serves is set if it runs as the leader or streams as a replica, and has told the DCS so.
+	// That takes until its next cycle, and the next member's run goes by the DCS.
 	Serves bool
 	Paused bool
 	// Leader names the cluster's leader if it has a healthy one.
@@ -48,15 +49,16 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 	s := Status{Paused: cluster.Pause}
 	for _, m := range cluster.Members {
 		leads := m.Role == "leader" || m.Role == "standby_leader"
-		switch {
-		case leads && (m.State == "running" || m.State == "streaming" || m.State == "in archive recovery"):
+		healthy := m.State == "streaming" || m.State == "running" && (leads || silent) || m.State == "in archive recovery" && leads
+		if healthy && leads {
 			s.Leader = m.Name
-		case !leads && m.Name != a.name && (m.State == "streaming" || silent && m.State == "running") && mayLead(m.Tags):
+		}
+		if m.Name == a.name {
+			s.Leads, s.Serves = leads, healthy && own.State == "running" && (leads || own.Replication == "streaming" || silent)
+		} else if healthy && !leads && mayLead(m.Tags) {
 			s.Candidates++
 		}
-		s.Leads = s.Leads || leads && m.Name == a.name
 	}
-	s.Serves = own.State == "running" && (s.Leads || own.Replication == "streaming" || silent)
 	return s, nil
 }
 

@@ -1,0 +1,35 @@
+package patroni
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+)
+
+func TestAMemberServesOnlyOnceTheDCSKnows(t *testing.T) {
+	for name, c := range map[string]struct {
+		version, replication, role, published string
+		want                                  Status
+	}{
+		"a streaming replica":          {"4.0.5", "streaming", "replica", "streaming", Status{Serves: true, Candidates: 1}},
+		"one that has not said so":     {"4.0.5", "streaming", "replica", "starting", Status{Candidates: 1}},
+		"one that has only said so":    {"4.0.5", "", "replica", "streaming", Status{Candidates: 1}},
+		"one that does not stream":     {"4.0.5", "", "replica", "running", Status{Candidates: 1}},
+		"one too old to tell":          {"3.0.2", "", "replica", "running", Status{Serves: true, Candidates: 1}},
+		"a leader":                     {"4.0.5", "", "leader", "running", Status{Leads: true, Serves: true, Leader: "a", Candidates: 1}},
+		"a leader that just restarted": {"4.0.5", "", "leader", "restarting", Status{Leads: true, Candidates: 1}},
+	} {
+		// One document serves for both /patroni and /cluster.
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, `{"state": "running", "patroni": {"version": %q}, "replication_state": %q, "members": [
+				{"name": "a", "role": %q, "state": %q},
+				{"name": "b", "role": "replica", "state": "streaming"},
+				{"name": "c", "role": "replica", "state": "streaming", "tags": {"nofailover": true}}]}`, c.version, c.replication, c.role, c.published)
+		}))
+		got, err := (&API{name: "a", base: server.URL, client: server.Client()}).Status(t.Context())
+		if server.Close(); err != nil || got != c.want {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
