@@ -87,11 +87,11 @@ bench:
 	scripts/setup.sh patroni
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./test/bench
 
-# Each fuzz target in turn, for FUZZTIME.
+# Each fuzz target in turn, for FUZZTIME. Unbounded, most of that would go on minimizing inputs.
 FUZZTIME ?= 1m
 fuzz:
 	grep -rHoE --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "$$(dirname "$$file")" || exit; \
 	done
 
 clean:
