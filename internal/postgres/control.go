@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pghuge/pghuge/internal/command"
@@ -105,8 +107,20 @@ func (c Control) Restart(ctx context.Context) (*Server, error) {
 // Outwait lets a stop or a start that a dead run set off come to its end, even one sent with its last breath.
 func (c Control) Outwait(ctx context.Context) error {
 	c.stirs(c.Server(c.Instance) != nil)
-	_, err := c.settle(ctx)
-	return err
+	var unsettled error
+	err := c.wait(ctx, func() string {
+		var server *Server
+		if server, unsettled = c.settle(ctx); server != nil || unsettled != nil {
+			return ""
+		}
+		// In its first and its last moments a postmaster has no lock file.
+		processes, _ := c.postmasters()
+		if slices.ContainsFunc(processes, func(p process) bool { return p.cwd == c.Instance.DataDir && p.user.UID == c.Instance.Owner.UID }) {
+			return "starting up or shutting down"
+		}
+		return ""
+	})
+	return cmp.Or(err, unsettled)
 }
 
 // stirs reports whether, within a moment, the server is anything but ready if it was up, or anything but absent if not.
