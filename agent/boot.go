@@ -18,7 +18,6 @@ func (s *session) bootCommand() *cobra.Command {
 			if err := s.needRoot(); err != nil {
 				return err
 			}
-			s.unattended = true
 			// Under the short lock, hooks take turns and an apply waits for a timer's run.
 			return s.host.Locks.Short(ctx, func() error {
 				if unit == "" {
@@ -30,6 +29,9 @@ func (s *session) bootCommand() *cobra.Command {
 	cmd.Flags().StringVar(&unit, "unit", "", "refit the pool for the cluster that the unit `NAME` is about to start")
 	return cmd
 }
+
+// unattended reports whether this is `pghuge boot`, which may run inside a service's start and so must never wait for one.
+func (s *session) unattended() bool { return s.name == "boot" }
 
 // boot converges like apply, by today's policy file and the flags of the last apply.
 func (s *session) boot(ctx context.Context) error {

@@ -105,12 +105,12 @@ func (s *session) planUndo(ctx context.Context, before policies.Facts, run *jour
 		before.Stopped = s.leftStopped()
 		return s.revival(before), err
 	}
-	d := policies.Undo(f, policies.Reversal{Options: s.options, Before: run.Before, Steps: past, Failed: true, Unattended: s.unattended})
+	d := policies.Undo(f, policies.Reversal{Options: s.options, Before: run.Before, Steps: past, Failed: true, Unattended: s.unattended()})
 	return d.Steps, d.Lacks()
 }
 
 func (s *session) revival(f policies.Facts) []actions.Step {
-	return policies.Revival(f, policies.Request{Options: s.options, Unattended: s.unattended})
+	return policies.Revival(f, policies.Request{Options: s.options, Unattended: s.unattended()})
 }
 
 // tidy removes the temporary files of steps that were cut short.
@@ -159,7 +159,7 @@ func (s *session) conclude(d policies.Decision) {
 		s.report.setHost(d)
 		return
 	}
-	d.Findings = slices.DeleteFunc(slices.Clone(d.Findings), func(f policies.Finding) bool { return f.Symptom() && s.name != "boot" })
+	d.Findings = slices.DeleteFunc(slices.Clone(d.Findings), func(f policies.Finding) bool { return f.Symptom() && !s.unattended() })
 	s.report.set(d)
 	s.out.result(d, s.name)
 }

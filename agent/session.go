@@ -45,8 +45,6 @@ type session struct {
 	journal  *plan.Journal[policies.Snapshot]
 	state    policies.State
 	report   *report
-	// unattended marks `pghuge boot`, which may run inside a service's start and so must never wait for one.
-	unattended bool
 	// guest marks a start hook beside an apply or a rollback, whose state it must leave alone.
 	guest bool
 }

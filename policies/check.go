@@ -205,5 +205,5 @@ func (k *checker) hooked(m *member) bool {
 
 // degrades reports whether the hook would let the cluster start on small pages.
 func (k *checker) degrades(m *member) bool {
-	return k.hooked(m) && m.known && k.State.Options.Policy.Degrade && k.State.Options.Policy.EditConfig
+	return k.hooked(m) && k.State.Options.Policy.mayDegrade(m)
 }

@@ -57,7 +57,7 @@ func Refit(f Facts, unit string, effort Effort) Decision {
 	}
 	d.checkBudget()
 	// Under a limit that is too low a server dies of SIGBUS later. Without degrade, withholding its pages would be no better.
-	d.checkLimits(func(m *member) bool { return m.target || m == starting && d.mayDegrade(m) })
+	d.checkLimits(func(m *member) bool { return m.target || m == starting && d.policy.mayDegrade(m) })
 	d.remember()
 
 	// Shrinking first is safe here, and may be what makes room: the pages that go are held by nobody.
@@ -75,9 +75,8 @@ func Refit(f Facts, unit string, effort Effort) Decision {
 	return d.finish()
 }
 
-func (d *decider) mayDegrade(m *member) bool {
-	return m.known && d.policy.Degrade && d.policy.EditConfig
-}
+// mayDegrade reports whether a hook that follows this policy may set the cluster to try.
+func (p Policy) mayDegrade(m *member) bool { return m.known && p.Degrade && p.EditConfig }
 
 // Starts reports whether the cluster of a Refit is about to start with this huge_pages.
 func (d Decision) Starts(mode pgconf.Mode) bool {
@@ -120,7 +119,7 @@ func (d *decider) startSettings(m *member, effort Effort) []actions.Step {
 	case m.Mode != pgconf.On:
 		d.note(Warning, poolShort, m, lessMemory+"see the reasons above.", "its %s cannot be had, so it starts on small pages", m.Size.Count(m.Pages))
 		return nil
-	case !d.mayDegrade(m):
+	case !d.policy.mayDegrade(m):
 		d.note(Warning, poolShort, m, lessMemory+`set huge_pages = try; on_shortfall = "degrade" does that by itself.`,
 			"its %s cannot be had, and with huge_pages = on it will refuse to start", m.Size.Count(m.Pages))
 		return nil

@@ -114,8 +114,7 @@ func (c Control) Outwait(ctx context.Context) error {
 			return ""
 		}
 		// In its first and its last moments a postmaster has no lock file.
-		processes, _ := c.postmasters()
-		if slices.ContainsFunc(processes, func(p process) bool { return p.cwd == c.Instance.DataDir && p.user.UID == c.Instance.Owner.UID }) {
+		if processes, _ := c.postmasters(); slices.ContainsFunc(processes, c.Instance.runsAs) {
 			return "starting up or shutting down"
 		}
 		return ""

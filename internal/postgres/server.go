@@ -62,11 +62,14 @@ func (h Host) Server(i Instance) *Server {
 	lock := parsePidFile(h.files(i).Text(filepath.Join(i.DataDir, "postmaster.pid")))
 	// After a crash the file is stale, and its number may be anyone's.
 	p, ok := h.postmaster(lock.PID)
-	if !ok || p.user.UID != i.Owner.UID || p.cwd != i.DataDir {
+	if !ok || !i.runsAs(p) {
 		return nil
 	}
 	return h.describe(i, p)
 }
+
+// runsAs reports whether a postmaster is this cluster's.
+func (i Instance) runsAs(p process) bool { return p.user.UID == i.Owner.UID && p.cwd == i.DataDir }
 
 // Pin keeps the server's shared memory allocated until release, even once the server has gone.
 func (h Host) Pin(i Instance) (release func()) {

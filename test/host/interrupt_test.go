@@ -31,6 +31,15 @@ func gated(t *testing.T) (c *rig.Cluster, hold, awaitHeld, open func()) {
 	}, func() { rig.Must(t, os.Remove(c.DataDir+"/gate")) }
 }
 
+// stalledApply starts an apply, and returns once its restart is held up.
+func stalledApply(t *testing.T, hold, awaitHeld func()) *rig.Run {
+	hold()
+	run := rig.Command(t, nil, "apply", "--yes")
+	rig.Must(t, run.Start())
+	awaitHeld()
+	return run
+}
+
 func TestAServerThatIsStillReplayingIsLeftToFinish(t *testing.T) {
 	c, hold, _, open := gated(t)
 	rig.Policy(t, "[restart]\ntimeout = \"3s\"")
@@ -52,10 +61,7 @@ func TestAServerThatIsStillReplayingIsLeftToFinish(t *testing.T) {
 func TestCtrlCUndoesTheRun(t *testing.T) {
 	c, hold, awaitHeld, open := gated(t)
 	files := c.Files()
-	hold()
-	run := rig.Command(t, nil, "apply", "--yes")
-	rig.Must(t, run.Start())
-	awaitHeld()
+	run := stalledApply(t, hold, awaitHeld)
 	rig.Must(t, run.Process.Signal(os.Interrupt))
 	open()
 	run.Report().Want(1, "undone").WantError("interrupted")
@@ -66,10 +72,7 @@ func TestCtrlCUndoesTheRun(t *testing.T) {
 
 func TestTheOldPagesAreFreedAfterTheOutage(t *testing.T) {
 	_, hold, awaitHeld, open := gated(t)
-	hold()
-	run := rig.Command(t, nil, "apply", "--yes")
-	rig.Must(t, run.Start())
-	awaitHeld()
+	run := stalledApply(t, hold, awaitHeld)
 	held := rig.Sh(t, `find "/proc/$1/fd" -lname '/dev/zero*' -exec stat -Lc %b {} +`, strconv.Itoa(run.Process.Pid))
 	open()
 	run.Report().Want(0, "applied")
@@ -79,10 +82,7 @@ func TestTheOldPagesAreFreedAfterTheOutage(t *testing.T) {
 
 func TestASecondApplyIsTurnedAway(t *testing.T) {
 	c, hold, awaitHeld, open := gated(t)
-	hold()
-	first := rig.Command(t, nil, "apply", "--yes")
-	rig.Must(t, first.Start())
-	awaitHeld()
+	first := stalledApply(t, hold, awaitHeld)
 	apply(t).Want(75, "refused").WantError("locked")
 	rollback(t).Want(75, "refused")
 	rig.Equal(t, "the run", rig.Pghuge(t, "history").Runs[0].Outcome, "running")
