@@ -54,10 +54,13 @@ type Run[S any] struct {
 	Owed bool `json:"owed,omitempty"`
 	// Continues marks an apply that finishes an earlier one, so that the two are undone together.
 	Continues bool `json:"continues,omitempty"`
-	// Undoes lists the runs that a rollback is about.
-	Undoes []int    `json:"undoes,omitempty"`
-	Before S        `json:"before"`
-	Steps  []Record `json:"steps"`
+	// Refused marks a run that was refused, and only ended an outage that an earlier one had left.
+	Refused bool `json:"refused,omitempty"`
+	// Undoes lists the runs that a rollback is about. One that takes back only part of them has Parts instead.
+	Undoes []int            `json:"undoes,omitempty"`
+	Parts  map[string][]int `json:"parts,omitempty"`
+	Before S                `json:"before"`
+	Steps  []Record         `json:"steps"`
 	// Undo is what was done after a step failed.
 	Undo []Record `json:"undo,omitempty"`
 }
