@@ -8,7 +8,10 @@
 // No error quotes a file or a value: either may hold a password.
 package pgconf
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Setting is one assignment, in a file or on the command line.
 type Setting struct {
@@ -42,6 +45,28 @@ func (c Config) Value(name, fallback string) string {
 		return s.Value
 	}
 	return fallback
+}
+
+// Bool returns a boolean setting, or fallback if it is unset or not a boolean.
+func (c Config) Bool(name string, fallback bool) bool {
+	if on, err := ParseBool(c.Value(name, "")); err == nil {
+		return on
+	}
+	return fallback
+}
+
+// Int returns an integer setting without a unit, or fallback if it is unset or not such a number.
+func (c Config) Int(name string, fallback int64) int64 {
+	if n, err := ParseInt(c.Value(name, "")); err == nil {
+		return n
+	}
+	return fallback
+}
+
+// Enum returns an enumerated setting in lower case, with true, yes and 1 as "on" and false, no and 0 as "off".
+// It returns fallback if the setting is unset or empty. Which other words are valid is for the server to say.
+func (c Config) Enum(name, fallback string) string {
+	return cmp.Or(parseEnum(c.Value(name, "")), fallback)
 }
 
 // With returns a copy of c with command-line settings on top. The copy shares

@@ -23,15 +23,21 @@ const (
 // spaces is C's isspace, which applies inside values.
 const spaces = " \t\n\v\f\r"
 
-// ParseMode reads a value of huge_pages. Unlike a boolean, it cannot be abbreviated.
+// parseEnum folds the spellings of an enumerated value. Unlike a boolean, it cannot be abbreviated.
+func parseEnum(value string) string {
+	switch value = lowerASCII(value); value {
+	case "true", "yes", "1":
+		return "on"
+	case "false", "no", "0":
+		return "off"
+	}
+	return value
+}
+
+// ParseMode reads a value of huge_pages.
 func ParseMode(value string) (Mode, error) {
-	switch lowerASCII(value) {
-	case "on", "true", "yes", "1":
-		return On, nil
-	case "off", "false", "no", "0":
-		return Off, nil
-	case "try":
-		return Try, nil
+	if mode := Mode(parseEnum(value)); mode == On || mode == Off || mode == Try {
+		return mode, nil
 	}
 	return "", errors.New("cannot parse huge_pages: it must be on, off or try")
 }

@@ -75,3 +75,27 @@ func TestSplitList(t *testing.T) {
 		}
 	}
 }
+
+func TestTypedValuesAreReadAsTheServerReadsThem(t *testing.T) {
+	for _, tc := range []struct {
+		line    string
+		boolean bool
+		integer int64
+		enum    string
+	}{
+		{"other = 0", true, -1, "fallback"},
+		{"a = ''", true, -1, "fallback"},
+		{"A = MMAP", true, -1, "mmap"},
+		{"a = 'Yes'", true, -1, "on"},
+		{"a = 1\na = 0", false, 0, "off"},
+		{"a = F", false, -1, "f"},
+		{"a = 0x10", true, 16, "0x10"},
+		{"a = 1kB", true, -1, "1kb"},
+	} {
+		c, err := loadText(tc.line)
+		boolean, integer, enum := c.Bool("a", true), c.Int("a", -1), c.Enum("a", "fallback")
+		if err != nil || boolean != tc.boolean || integer != tc.integer || enum != tc.enum {
+			t.Errorf("%q gives %t, %d, %q, %v", tc.line, boolean, integer, enum, err)
+		}
+	}
+}
