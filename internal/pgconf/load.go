@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/pghuge/pghuge/internal/safefile"
 )
 
 // The depth is the server's own limit. The others bound the time and memory
@@ -19,6 +21,15 @@ const (
 	maxBytes    = 64 << 20
 	maxSettings = 100_000
 )
+
+// ErrLimit matches every error of Load that comes from a limit of pghuge's own. PostgreSQL may well accept such a
+// configuration.
+var ErrLimit = errors.New("the configuration exceeds a limit of pghuge")
+
+// limitError is an ErrLimit with a message of its own.
+type limitError struct{ error }
+
+func (limitError) Is(target error) bool { return target == ErrLimit }
 
 const (
 	include         = "include"
@@ -98,12 +109,17 @@ func (l *loader) loadFile(r reference) error {
 			if r.optional && cannotOpen(err) {
 				return nil
 			}
+			if errors.Is(err, safefile.ErrTooLarge) {
+				return limitError{r.fail(err)}
+			}
 			return r.fail(err)
 		}
 		l.config.Files[r.path] = content
 	}
 	if l.bytes += len(content); l.bytes > maxBytes {
-		return r.fail(fmt.Errorf("the configuration is larger than %d MB in total. Include only configuration files, each once", maxBytes>>20))
+		return limitError{r.fail(fmt.Errorf(
+			"the configuration is larger than %d MB in total. Include only configuration files, each once",
+			maxBytes>>20))}
 	}
 	l.open = append(l.open, r.path)
 	defer func() { l.open = l.open[:len(l.open)-1] }()
@@ -112,7 +128,8 @@ func (l *loader) loadFile(r reference) error {
 
 func (l *loader) countFile(r reference) error {
 	if l.files++; l.files > maxFiles {
-		return r.fail(fmt.Errorf("the configuration has more than %d files. Merge some, and include each once", maxFiles))
+		return limitError{r.fail(fmt.Errorf(
+			"the configuration has more than %d files. Merge some, and include each once", maxFiles))}
 	}
 	return nil
 }
@@ -138,7 +155,9 @@ func (l *loader) parse(path, content string) error {
 				return err
 			}
 		case len(l.config.Settings) == maxSettings:
-			return fmt.Errorf("cannot read %s line %d: the configuration has more than %d settings. Remove the repeated ones", path, ln.number, maxSettings)
+			return limitError{fmt.Errorf(
+				"cannot read %s line %d: the configuration has more than %d settings. Remove the repeated ones",
+				path, ln.number, maxSettings)}
 		default:
 			l.config.Settings = append(l.config.Settings, s)
 		}

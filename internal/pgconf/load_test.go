@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/pghuge/pghuge/internal/safefile"
 )
 
 const (
@@ -138,7 +141,25 @@ func TestLoadErrors(t *testing.T) {
 			if errors.Is(err, fs.ErrNotExist) {
 				t.Errorf("%q passes for a missing main file", err)
 			}
+			if want := strings.HasPrefix(name, "too "); errors.Is(err, ErrLimit) != want {
+				t.Errorf("errors.Is(%q, ErrLimit) is not %t", err, want)
+			}
 		})
+	}
+}
+
+func TestAFileTooLargeToReadIsALimit(t *testing.T) {
+	root := safefile.Root{Dir: t.TempDir()}
+	if err := errors.Join(
+		os.WriteFile(root.Path("/main"), []byte("include_if_exists large"), 0o600),
+		os.WriteFile(root.Path("/large"), make([]byte, 16<<20+1), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	for _, main := range []string{"/main", "/large"} {
+		if _, err := Load(root, main, ""); !errors.Is(err, ErrLimit) || !strings.Contains(err.Error(), "16 MB") {
+			t.Errorf("%s gives %v", main, err)
+		}
 	}
 }
 

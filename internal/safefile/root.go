@@ -17,6 +17,9 @@ import (
 // maxFileSize bounds every read. A stock postgresql.conf is 30 kB.
 const maxFileSize = 16 << 20
 
+// ErrTooLarge is ReadFile's error for a file above its limit.
+var ErrTooLarge = fmt.Errorf("larger than the limit of %d MB", maxFileSize>>20)
+
 // Root is a directory tree. Its methods take absolute paths within the tree.
 // The zero value is the real host, seen with this process's rights.
 type Root struct {
@@ -147,7 +150,7 @@ func (r Root) ReadFile(path string) ([]byte, error) {
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MB: check that it is the right file, or split it", path, maxFileSize>>20)
+		return nil, fmt.Errorf("%s is %w: check that it is the right file, or split it", path, ErrTooLarge)
 	}
 	return data, err
 }
