@@ -13,14 +13,12 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// maxPolicySize is room for thousands of clusters.
-const maxPolicySize = 1 << 20
-
 // Parse reads a policy file. Its errors give the line.
 func Parse(content []byte) (Policy, error) {
 	switch {
 	case len(content) > maxPolicySize:
-		return Policy{}, fmt.Errorf("it is larger than the limit of %d MB: check that it is the right file", maxPolicySize>>20)
+		return Policy{}, fmt.Errorf("it is larger than the limit of %d MB: check that it is the right file",
+			maxPolicySize>>20)
 	case bytes.IndexByte(content, 0) >= 0:
 		return Policy{}, errors.New("it is UTF-16 or binary: save it as UTF-8")
 	}
@@ -28,6 +26,10 @@ func Parse(content []byte) (Policy, error) {
 	text := strings.ToValidUTF8(strings.TrimPrefix(string(content), "\ufeff"), "\ufffd")
 	if !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n")
+	}
+	items, err := scanPolicy(text)
+	if err != nil {
+		return Policy{}, err
 	}
 	var tables map[string]any
 	if _, err := toml.Decode(text, &tables); err != nil {
@@ -43,40 +45,55 @@ func Parse(content []byte) (Policy, error) {
 	}
 	policy, err := fromTables(tables)
 	if err != nil {
-		return Policy{}, locate(text)
+		return Policy{}, locate(items, err)
 	}
-	for i, c := range policy.Clusters {
-		byName := c.Name != "" && c.ConfigFile == "" && c.BinDir == "" && c.Unit == ""
-		if c.DataDir == "" && !byName {
-			return Policy{}, fmt.Errorf("[[cluster]] number %d needs data_dir; a name alone serves only for page_size and skip", i+1)
-		}
-		same := func(other ClusterPolicy) bool {
-			return other.DataDir == c.DataDir && (c.DataDir != "" || other.Name == c.Name)
-		}
-		if first := slices.IndexFunc(policy.Clusters, same); first < i {
-			return Policy{}, fmt.Errorf("[[cluster]] number %d repeats number %d and would be ignored: merge the two", i+1, first+1)
-		}
+	if err := checkClusterEntries(policy.Clusters); err != nil {
+		return Policy{}, err
 	}
 	return policy, nil
 }
 
-// locate finds the first fault and its line. The TOML library keeps no positions
-// for values, so this looks for the shortest beginning of the file that has a fault.
-func locate(text string) error {
-	lines := strings.SplitAfter(text, "\n")
-	faultBy := func(line int) error {
-		// A beginning that ends inside a value of several lines takes the rest of that value.
-		for end := line; end <= min(len(lines), line+100); end++ {
-			var tables map[string]any
-			if _, err := toml.Decode(strings.Join(lines[:end], ""), &tables); err == nil {
-				_, err = fromTables(tables)
-				return err
-			}
+func checkClusterEntries(clusters []ClusterPolicy) error {
+	numbers := map[[2]string]int{}
+	for i, c := range clusters {
+		byName := c.Name != "" && c.ConfigFile == "" && c.BinDir == "" && c.Unit == ""
+		if c.DataDir == "" && !byName {
+			return fmt.Errorf("[[cluster]] number %d needs data_dir; a name alone serves only for page_size and skip", i+1)
 		}
-		return nil
+		id := [2]string{"data_dir", c.DataDir}
+		if c.DataDir == "" {
+			id = [2]string{"name", c.Name}
+		}
+		if first, repeated := numbers[id]; repeated {
+			return fmt.Errorf("[[cluster]] number %d repeats number %d and would be ignored: merge the two", i+1, first)
+		}
+		numbers[id] = i + 1
 	}
-	line := 1 + sort.Search(len(lines)-1, func(i int) bool { return faultBy(i+1) != nil })
-	return fmt.Errorf("line %d: %w", line, faultBy(line))
+	return nil
+}
+
+// locate finds the first fault and its line, given any fault of the whole file. The TOML library keeps no positions
+// for values, so this looks for the shortest beginning of the file that has a fault.
+func locate(items []policyItem, fault error) error {
+	if len(items) == 0 {
+		return fault
+	}
+	first := sort.Search(len(items)-1, func(last int) bool {
+		var text []byte
+		for _, item := range items[:last+1] {
+			text = append(text, item.text...)
+		}
+		var tables map[string]any
+		if toml.Unmarshal(append(text, items[last].closing...), &tables) != nil {
+			return false
+		}
+		_, err := fromTables(tables)
+		if err != nil {
+			fault = err
+		}
+		return err != nil
+	})
+	return fmt.Errorf("line %d: %w", items[first].line, fault)
 }
 
 func fromTables(tables map[string]any) (Policy, error) {
@@ -116,7 +133,8 @@ func (p *Policy) readTable(name string, value any) error {
 	case p.keys()[name] != nil:
 		return fmt.Errorf("write [%s], with one bracket", name)
 	case table != nil || isList:
-		return fmt.Errorf("unknown table %q; the nearest known one is %q", name, nearest(name, append(slices.Sorted(maps.Keys(p.keys())), "cluster")))
+		known := append(slices.Sorted(maps.Keys(p.keys())), "cluster")
+		return fmt.Errorf("unknown table %q; the nearest known one is %q", name, nearest(name, known))
 	}
 	return unknownKey("", name)
 }
@@ -153,7 +171,8 @@ func unknownKey(table, name string) error {
 		}
 	}
 	best := nearest(name, names)
-	return fmt.Errorf("unknown key %q; the nearest known key is %q", strings.TrimPrefix(table+"."+name, "."), homes[best]+"."+best)
+	return fmt.Errorf("unknown key %q; the nearest known key is %q",
+		strings.TrimPrefix(table+"."+name, "."), homes[best]+"."+best)
 }
 
 func nearest(name string, known []string) string {

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
+
+	"github.com/BurntSushi/toml"
 
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -118,8 +121,8 @@ func TestPolicyFaultsGiveTheLineAndTheCause(t *testing.T) {
 		{"false", `"maybe"`, "line 11: postgres.edit_config"},
 		{`"90s"`, "90", "line 18: restart.timeout"},
 		{`"postgres", "PgSQL"`, `"postgres, pgsql"`, "line 24: discovery.owners"},
-		{`"PgSQL"`, "\n7,\n", "line 24: discovery.owners"},
-		{`"PgSQL"`, strings.Repeat("\n'a',", 300) + "7", "discovery.owners: it must be a list"},
+		{`"PgSQL"`, "\n7,\n", "line 25: discovery.owners"},
+		{`"PgSQL"`, strings.Repeat("\n'a',", 300) + "7", "line 324: discovery.owners: it must be a list"},
 		{"/srv/Shop", "srv", `line 27: cluster.data_dir: "srv" is not an absolute path`},
 		{"shop.service", "../shop", "line 31: cluster.unit"},
 		{`name = "17/test"`, "", "number 2 needs data_dir"},
@@ -137,12 +140,102 @@ func TestPolicyFaultsGiveTheLineAndTheCause(t *testing.T) {
 	}
 }
 
+// numbered repeats a format that takes a number.
+func numbered(count int, format string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i)
+	}
+	return text.String()
+}
+
+type largePolicy struct{ name, text, want string }
+
+// largePolicies has the costliest shapes on both sides of each limit. An empty want means that it is accepted.
+func largePolicies() []largePolicy {
+	repeat := strings.Repeat
+	owners := func(count int) string { return "[discovery]\nowners = [\n" + numbered(count, "'u%d',\n") }
+	fullClusters := numbered(2000, "[[cluster]]\ndata_dir = '/srv/%d'\nname = 'a'\nconfig_file = '/a'\n"+
+		"bindir = '/a'\nunit = 'a'\npage_size = '2MB'\nskip = true\n")
+	longKey := repeat(repeat("k", 32)+".", 3) + "k"
+	longPath := "[" + longKey + "]\n" + repeat(longKey+" = {", 4)
+	return []largePolicy{
+		{"a dotted key", repeat("a.", 20_000) + "a = 1", "line 1: keys or brackets nest deeper than the limit of 4"},
+		{"a dotted header", "\n[" + repeat("'a' . ", 20_000) + "a]", "line 2: keys or brackets nest deeper"},
+		{"nested lists", "a = " + repeat("[", 500_000), "line 1: keys or brackets nest deeper"},
+		{"nested tables", "a = " + repeat("{a =\t", 100_000), "line 1: keys or brackets nest deeper"},
+		{"a long header", "[" + repeat("a", 8000) + "]\n" + numbered(19_000, "k%d = 1\n"), "line 1: a key is longer"},
+		{"long paths", longPath + numbered(4900, "k%d.a.a.a = 1,") + "}}}}", "line 1: unknown table"},
+		{"many long paths", longPath + numbered(19_000, "k%d = 1,") + "}}}}", "line 1: unknown table"},
+		{"too many dotted keys", numbered(10_001, "k%d.a = 1\n"), "line 10001: it has more than"},
+		{"a long value", "\na = \"\"\"" + repeat("\\\n", 400_000) + `"""`, "line 2: a key or value is longer"},
+		{"10 MB of blank lines", repeat("\n", 10<<20), "larger than the limit of 1 MB"},
+		{"blank lines", repeat("\n", 1<<20), ""},
+		{"a typo after comments", repeat("#\n", 500_000) + "pool.hedroom = 0", "line 500001: unknown key"},
+		{"comments before many keys", "pool = {" + repeat(" #\n", 250_000) + numbered(19_000, "k%d = 1,\n") + "}",
+			"line 250001: unknown key"},
+		{"a long list", owners(19_000) + "]", ""},
+		{"too long a list", owners(50_000) + "]", "line 20002: it has more than the limit of 20000"},
+		{"a fault late in a list", owners(19_000) + "7,\n'a']", "line 19003: discovery.owners"},
+		{"a typo before a list", "[pool]\nhedroom = 0\n" + owners(19_000) + "]", "line 2: unknown key"},
+		{"many tables", numbered(20_000, "[t%d]\n"), `line 1: unknown table "t0"`},
+		{"many clusters", fullClusters, ""},
+		{"too many clusters", numbered(19_000, "[[cluster]]\nname = 'c%d'\n"), "line 20001: it has more than"},
+		{"a typo after many clusters", fullClusters + "skipp = true", "line 16001: unknown key"},
+		{"a repeated cluster", "cluster = [" + numbered(9000, "{name = 'c%d'},") + "{name = 'c1'}]",
+			"number 9001 repeats number 2"},
+		{"a typo in an inline cluster", "cluster = [\n" + numbered(9000, "{name = 'c%d'},\n") + "{nmae = 'a'},\n]",
+			"line 9002: unknown key"},
+		{"punctuation in strings and comments", `cluster = [{name = "\"[[[[[#"}, {name = '{{{{{\'}, # [[[[[ "
+			{name = '''` + "\n" + `[[[[['''''}, {name = """\"""[[[[["""}]
+			boot.reserve = 1`, "line 4: boot.reserve"},
+	}
+}
+
+func TestLargePoliciesAreReadOrRefusedAtALimit(t *testing.T) {
+	for _, c := range largePolicies() {
+		_, err := Parse([]byte(c.text))
+		if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %.200v, want %q", c.name, err, c.want)
+		}
+	}
+}
+
+func BenchmarkLargePolicies(b *testing.B) {
+	for _, c := range largePolicies() {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			content := []byte(c.text)
+			for b.Loop() {
+				_, _ = Parse(content)
+			}
+		})
+	}
+}
+
+// The limits and the line numbers hold only if the scan and the TOML library cut a file at the same places.
+func wantEveryBeginningValid(t *testing.T, text string, items []policyItem) {
+	if !utf8.ValidString(text) || toml.Unmarshal([]byte(text), new(map[string]any)) != nil {
+		return
+	}
+	beginning := ""
+	for _, item := range items {
+		beginning += string(item.text)
+		if err := toml.Unmarshal([]byte(beginning+item.closing), new(map[string]any)); err != nil {
+			t.Fatalf("%q begins with %q: %v", text, beginning+item.closing, err)
+		}
+	}
+}
+
 func FuzzPolicy(f *testing.F) {
 	for _, seed := range []string{policyWithEveryKey, `cluster = [{name = "a"}]`, "[cluster]", "[pool.a]\nb = [\n1]", "restart.timeout = '1h 5min'"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := Parse([]byte(text))
+		if items, limit := scanPolicy(text); limit == nil && !strings.Contains(text, "\ufeff") {
+			wantEveryBeginningValid(t, text, items)
+		}
 		if err != nil {
 			if strings.Contains(err.Error(), "%!w(") && !strings.Contains(text, "%!w(") {
 				t.Errorf("the error has no cause: %v", err)
