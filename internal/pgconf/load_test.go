@@ -186,3 +186,21 @@ func TestConfig(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+// The time per setting should be the same at every size.
+func BenchmarkLoad(b *testing.B) {
+	for _, count := range []int{9000, 90_000} {
+		var content strings.Builder
+		for i := range count {
+			fmt.Fprintf(&content, "custom.setting_%d = 'value' # comment\n", i)
+		}
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				if _, err := loadText(content.String()); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/setting")
+		})
+	}
+}
