@@ -16,7 +16,7 @@ SHARE := $(DESTDIR)$(PREFIX)/share
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
-.PHONY: build install package demo lint test test-packages test-vm bench fuzz clean
+.PHONY: build install package demo lint api test test-race test-packages test-vm bench fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.version=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
@@ -60,6 +60,11 @@ lint:
 	shellcheck $(filter-out $(SOURCED),$(SCRIPTS))
 	shellcheck --shell sh $(SOURCED)
 
+# The release whose exported Go API must keep working.
+API_RELEASE ?= 2807f47
+api:
+	scripts/api.sh '$(API_RELEASE)'
+
 test:
 ifdef IS_ROOT
 	scripts/setup.sh postgres
@@ -71,6 +76,11 @@ ifndef IS_ROOT
 	@echo 'Not root, so these were LEFT OUT: every test with real PostgreSQL and the real pool'
 	@echo '(test/host, and the fault sweep in agent) and the tests of acting as another user.'
 endif
+
+# Without the tests that use real servers, which mostly wait for other processes.
+test-race:
+	scripts/setup.sh race
+	CGO_ENABLED=1 go test -race -skip '^TestEveryFaultAtEveryWriteIsRecoveredFrom$$' $$(go list ./... | grep -v '/test/')
 
 test-packages:
 	scripts/setup-packages.sh

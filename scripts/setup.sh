@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|promtool|patroni
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -51,6 +51,11 @@ lint() {
 	fi
 }
 
+# Go's race detector is linked with cgo.
+race() {
+	command -v "$(go env CC)" >/dev/null || apt_install gcc libc6-dev
+}
+
 # Unpacks Debian packages under $tools/NAME, so that none of their services is installed.
 unpack() {
 	local name=$1 download
@@ -94,10 +99,11 @@ case ${1-} in
 postgres) postgres ;;
 majors) majors ;;
 lint) lint ;;
+race) race ;;
 promtool) promtool ;;
 patroni) patroni ;;
 *)
-	echo "usage: $0 postgres|majors|lint|promtool|patroni" >&2
+	echo "usage: $0 postgres|majors|lint|race|promtool|patroni" >&2
 	exit 64
 	;;
 esac
