@@ -47,7 +47,7 @@ func (h Host) Measure(ctx context.Context, job Job) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	s, left := result.Settings, &traces{Dir: job.Dir}
+	s, left := result.Settings, &cleanup{Dir: job.Dir}
 	if err := h.record(left); err != nil {
 		return result, err
 	}
@@ -74,7 +74,7 @@ func (h Host) Measure(ctx context.Context, job Job) (result Result, err error) {
 	// The pages come before the data, whose page cache would fragment memory.
 	pages := s.PageSize.Cover(observed.Need.Bytes)
 	job.Progress("add "+s.PageSize.Count(pages)+" to the pool", 0)
-	if err := h.borrow(ctx, left, s.PageSize, pages); errors.As(err, new(*kernel.ShortError)) {
+	if err := h.growPool(ctx, left, s.PageSize, pages); errors.As(err, new(*kernel.ShortError)) {
 		return result, fmt.Errorf("%w. Lower --shared-buffers, or run the benchmark soon after a boot", err)
 	} else if err != nil {
 		return result, err
@@ -86,7 +86,7 @@ func (h Host) Measure(ctx context.Context, job Job) (result Result, err error) {
 
 	sides := order(s.Rounds)
 	for i, side := range sides {
-		if err := h.checkLoan(*left.Loan); err != nil {
+		if err := h.checkGrowth(*left.Growth); err != nil {
 			return result, err
 		}
 		tick := func(done float64) {
@@ -109,7 +109,7 @@ func (h Host) prepare(ctx context.Context, job Job, facts kernel.Facts) (Result,
 		baseline = *job.Baseline
 	}
 	r := Result{Format: format, Began: time.Now().UTC().Truncate(time.Second), Machine: describe(h.Root, facts)}
-	r.Settings = job.Settings.Over(baseline.Settings).fitted(r.Machine, facts.DefaultSize)
+	r.Settings = job.Settings.Over(baseline.Settings).withDefaults(r.Machine, facts.DefaultSize)
 	installed, err := h.findPrograms(ctx, job.User, job.BinDir, baseline.Postgres.Major)
 	if r.Postgres = installed.version; err == nil && job.Baseline != nil {
 		err = r.comparableTo(baseline)
@@ -127,7 +127,7 @@ func (h Host) prepare(ctx context.Context, job Job, facts kernel.Facts) (Result,
 		err = fmt.Errorf("%w: pages of %s need PostgreSQL 14 or later, and this is %s. Name another with --bindir", ErrUnsupported, pageSize, r.Postgres.Full)
 	default:
 		// After a power cut, a directory is left and the record of it is not.
-		h.sweep(ctx, job.Dir)
+		h.removeDirs(ctx, job.Dir)
 		err = checkDir(job.Dir, r.Settings)
 	}
 	return r, installed, err

@@ -30,17 +30,17 @@ type Budget struct {
 }
 
 // check refuses a run whose worst moment does not fit. That is a round on
-// small pages, beside the borrowed pool, with every backend having touched every buffer.
+// small pages, beside the added pool, with every backend having touched every buffer.
 func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, segment size.Bytes) error {
 	refuse := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s", ErrNoRoom, fmt.Sprintf(format, args...))
 	}
 	const entry = 8 // bytes in a page table for each page
-	memory, borrowed := facts.Memory, s.PageSize.Times(s.PageSize.Cover(segment))
+	memory, added := facts.Memory, s.PageSize.Times(s.PageSize.Cover(segment))
 	committed := segment + size.Bytes(s.Clients)*backendMemory + loadMemory
 	server := committed + size.Bytes(s.Clients)*(segment/size.Bytes(os.Getpagesize()))*entry
 
-	inPools := borrowed
+	inPools := added
 	for _, pool := range facts.Pools {
 		inPools += pool.Size.Times(pool.Total)
 	}
@@ -48,17 +48,17 @@ func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, seg
 		return refuse("the pools would take %s, %d%% of %s RAM, and the limit is %d%%. Lower --shared-buffers, or raise pool.max_memory_percent",
 			inPools, inPools*100/memory.Total, memory.Total, b.MaxPercent)
 	}
-	if available := memory.Available - b.Untouched; available-borrowed-server < b.MinFree {
+	if available := memory.Available - b.Untouched; available-added-server < b.MinFree {
 		return refuse("it needs %s of huge pages and up to %s beside them, %s is available, and %s must stay. %s, or lower pool.min_free_memory",
-			borrowed, server, max(available, 0), b.MinFree, smaller)
+			added, server, max(available, 0), b.MinFree, smaller)
 	}
 	// A growing pool lowers the commit limit at once, and past that limit no process on the host can fork.
-	if limit := memory.CommitLimit - borrowed*size.Bytes(memory.CommitRatio)/100; memory.Strict && memory.Committed+committed+b.MinFree > limit {
+	if limit := memory.CommitLimit - added*size.Bytes(memory.CommitRatio)/100; memory.Strict && memory.Committed+committed+b.MinFree > limit {
 		return refuse("with vm.overcommit_memory = 2 the commit limit would be %s, with %s committed, and %s must stay. %s, or raise vm.overcommit_ratio",
 			limit, memory.Committed+committed, b.MinFree, smaller)
 	}
 	for _, limit := range limits {
-		need := borrowed
+		need := added
 		if limit.PageSize == 0 {
 			need = server
 		}

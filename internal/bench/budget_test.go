@@ -19,7 +19,7 @@ func TestDefaultsScaleWithTheMachine(t *testing.T) {
 		{"little memory", Machine{CPUs: 2, RAM: 2000 * size.MB}, Settings{}, Settings{simpleUpdate, 192 * size.MB, 11, 22, 10, 5, twoMB}},
 		{"chosen", Machine{CPUs: 8, RAM: size.TB}, Settings{Workload: selectOnly, SharedBuffers: 16 * size.MB, Rounds: 2}, Settings{selectOnly, 16 * size.MB, 1, 16, 10, 2, twoMB}},
 	} {
-		if got := c.given.fitted(c.machine, twoMB); got != c.want || got.Check() != nil {
+		if got := c.given.withDefaults(c.machine, twoMB); got != c.want || got.Check() != nil {
 			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
 		}
 	}
@@ -79,11 +79,11 @@ func TestALoanOnlyAddsAndOnlyTakesBackItsOwn(t *testing.T) {
 		{"someone has shrunk it since", pool(10, 0, 0), pool(70, 0, 0), true, 110, 70},
 		{"someone has grown it since", pool(10, 0, 0), pool(900, 0, 0), false, 110, 900},
 	} {
-		l := newLoan(c.found, 100)
+		l := newGrowth(c.found, 100)
 		l.Granted = c.granted
 		back := c.now.Pages()
-		if l.stands(c.now) {
-			back = l.floor(c.now)
+		if l.explains(c.now) {
+			back = l.shrinkTarget(c.now)
 		}
 		if l.After != c.after || back != c.back {
 			t.Errorf("%s: grows to %d and goes back to %d, want %d and %d", c.name, l.After, back, c.after, c.back)
@@ -97,7 +97,7 @@ func TestALoanRestoresEachNodeUnlessItsPagesAreInUse(t *testing.T) {
 	for inUse, want := range map[size.Pages]bool{0: true, 5: false} {
 		now := pool(120, inUse, 0)
 		now.Nodes = map[kernel.Node]kernel.Counts{0: {Total: 110, Free: 110}, 1: {Total: 10, Free: 10 - inUse}}
-		if got := newLoan(found, 20).restoresLayout(now); got != want {
+		if got := newGrowth(found, 20).restoresLayout(now); got != want {
 			t.Errorf("with %d pages in use on the node that had none: %v", inUse, got)
 		}
 	}

@@ -118,7 +118,7 @@ func (r Result) check() error {
 	switch {
 	case r.Format < 1:
 		return errors.New("it has no format number")
-	case s != s.fitted(r.Machine, 1) || s.PageSize < 0:
+	case s != s.withDefaults(r.Machine, 1) || s.PageSize < 0:
 		return errors.New("its settings are incomplete")
 	case len(r.side(Small)) != s.Rounds || len(r.side(Huge)) != s.Rounds || len(r.Rounds) != 2*s.Rounds:
 		return fmt.Errorf("it does not have %d rounds on each kind of page", s.Rounds)

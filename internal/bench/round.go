@@ -34,14 +34,14 @@ func (c *cluster) round(ctx context.Context, side Side, defaultSize size.PageSiz
 		if actual := server.Segment.PageSize; actual != r.PageSize {
 			return fmt.Errorf("%s has its shared memory on %s pages and not on %s pages", c.Name, actual, r.PageSize)
 		}
-		idle := readFamily(proc, server.PID)
+		idle := readProcessTree(proc, server.PID)
 
 		var sampler sync.WaitGroup
 		driving, stop := context.WithCancel(ctx)
 		sampler.Go(func() {
 			length := time.Duration(c.settings.Seconds) * time.Second
 			for began := time.Now(); pause(driving, length/samples); {
-				r.PageTables = max(r.PageTables, readFamily(proc, server.PID).pageTables)
+				r.PageTables = max(r.PageTables, readProcessTree(proc, server.PID).pageTables)
 				tick(min(float64(time.Since(began))/float64(length), 1))
 			}
 		})
@@ -53,8 +53,8 @@ func (c *cluster) round(ctx context.Context, side Side, defaultSize size.PageSiz
 		}
 
 		// A backend's faults are added to the postmaster's account when it is reaped.
-		after := readFamily(proc, server.PID)
-		for ; after.size > idle.size; after = readFamily(proc, server.PID) {
+		after := readProcessTree(proc, server.PID)
+		for ; after.size > idle.size; after = readProcessTree(proc, server.PID) {
 			if !pause(ctx, 20*time.Millisecond) {
 				return context.Cause(ctx)
 			}
@@ -77,16 +77,16 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// family is a postmaster and its children at one moment.
-type family struct {
+// processTree is a postmaster and its children at one moment.
+type processTree struct {
 	size       int
 	pageTables size.Bytes
 	// reapedFaults is the minor faults of the children that have ended.
 	reapedFaults int64
 }
 
-// readFamily leaves out a process that ends while it is being read.
-func readFamily(proc procfs.FS, postmaster int) (f family) {
+// readProcessTree leaves out a process that ends while it is being read.
+func readProcessTree(proc procfs.FS, postmaster int) (f processTree) {
 	all, _ := proc.AllProcs()
 	for _, p := range all {
 		if stat, err := p.Stat(); err != nil || p.PID != postmaster && stat.PPID != postmaster {

@@ -48,8 +48,8 @@ func (s Settings) Over(other Settings) Settings {
 	}
 }
 
-// fitted fills the open fields with what suits a machine.
-func (s Settings) fitted(m Machine, pageSize size.PageSize) Settings {
+// withDefaults fills the open fields with what suits a machine.
+func (s Settings) withDefaults(m Machine, pageSize size.PageSize) Settings {
 	const step = 64 * size.MB
 	// The pool and a server on small pages exist side by side, so an eighth of RAM costs a quarter.
 	buffers := min(publishedBuffers/publishedCPUs*size.Bytes(m.CPUs), m.RAM/8)

@@ -81,21 +81,21 @@ func (c Cgroups) Limits(root safefile.Root, pools []Pool) []Limit {
 		}
 	}
 	counted := MemoryCountsHugePages(root)
-	for _, dir := range lineage(cgroupMount, c[""]) {
+	for _, dir := range cgroupDirs(cgroupMount, c[""]) {
 		hugetlb(dir, "max", "current")
 		add(dir+"/memory.max", "", Limit{Binding: counted})
 		if nodes := ParseNodes(root.Text(dir + "/cpuset.mems")); nodes != nil {
 			limits = append(limits, Limit{File: dir + "/cpuset.mems", Nodes: nodes})
 		}
 	}
-	for _, dir := range lineage(cgroupMount+"/hugetlb", c["hugetlb"]) {
+	for _, dir := range cgroupDirs(cgroupMount+"/hugetlb", c["hugetlb"]) {
 		hugetlb(dir, "limit_in_bytes", "usage_in_bytes")
 	}
 	return limits
 }
 
-// lineage lists a cgroup's directory and those above it, outermost first.
-func lineage(mount, group string) []string {
+// cgroupDirs lists a cgroup's directory and those above it, outermost first.
+func cgroupDirs(mount, group string) []string {
 	if !path.IsAbs(group) {
 		return nil
 	}

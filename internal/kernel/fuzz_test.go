@@ -45,7 +45,7 @@ func FuzzKernelText(f *testing.F) {
 		if service := groups.Service(); strings.Contains(service, "/") {
 			t.Errorf("the service is %q", service)
 		}
-		for _, dir := range lineage(cgroupMount, groups[""]) {
+		for _, dir := range cgroupDirs(cgroupMount, groups[""]) {
 			if !strings.HasPrefix(dir+"/", cgroupMount+"/") {
 				t.Errorf("%q is no cgroup", dir)
 			}

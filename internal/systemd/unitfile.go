@@ -131,9 +131,9 @@ func masked(root safefile.Root, file string) bool {
 	return target == "/dev/null" || err == nil && info.Mode().IsRegular() && info.Size() == 0
 }
 
-// tidy drops what systemd passes over and the library trips on: a BOM, carriage returns,
+// normalize drops what systemd passes over and the library trips on: a BOM, carriage returns,
 // lines that set nothing, and comments, which neither continue a line nor end a continued one.
-func tidy(content string) string {
+func normalize(content string) string {
 	var out strings.Builder
 	continued := false
 	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
@@ -149,7 +149,7 @@ func tidy(content string) string {
 }
 
 func (u *Unit) parse(file string, content []byte) error {
-	options, err := unit.DeserializeOptions(strings.NewReader(tidy(string(content))))
+	options, err := unit.DeserializeOptions(strings.NewReader(normalize(string(content))))
 	if errors.Is(err, unit.ErrLineTooLong) {
 		return fmt.Errorf("%s has a line over the limit of %d bytes: continue it with a backslash", file, unit.SYSTEMD_LINE_MAX)
 	} else if err != nil {

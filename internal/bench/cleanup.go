@@ -17,58 +17,58 @@ import (
 )
 
 const (
-	// tracesFile is beside the locks. A reboot clears it, and the borrowed pages too.
-	tracesFile   = "/run/pghuge/bench.json"
+	// cleanupFile is beside the locks. A reboot clears it, and the added pages too.
+	cleanupFile  = "/run/pghuge/bench.json"
 	scratchLabel = "bench-"
 )
 
-// traces is what a benchmark has to clear away. It is on disk first, for the next run to find after a kill.
-type traces struct {
+// cleanup is what a benchmark has to clear away. It is on disk first, for the next run to find after a kill.
+type cleanup struct {
 	// Dir has the scratch directory in it.
-	Dir  string `json:"dir"`
-	Loan *loan  `json:"loan"`
+	Dir    string  `json:"dir"`
+	Growth *growth `json:"loan"`
 }
 
-func (h Host) record(t *traces) error {
+func (h Host) record(t *cleanup) error {
 	data, err := json.Marshal(t)
 	if err != nil {
 		return err
 	}
-	return h.Root.Put(tracesFile, data, 0o600)
+	return h.Root.Put(cleanupFile, data, 0o600)
 }
 
 // Recover clears away what a killed benchmark has left. The caller holds the exclusive lock.
 func (h Host) Recover(ctx context.Context) error {
-	data, err := h.Root.ReadFile(tracesFile)
+	data, err := h.Root.ReadFile(cleanupFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	var t traces
+	var t cleanup
 	if err == nil {
 		err = json.Unmarshal(data, &t)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot tell what a killed benchmark has left: %w. Check the pool with `pghuge status`, then delete %s", err, tracesFile)
+		return fmt.Errorf("cannot tell what a killed benchmark has left: %w. Check the pool with `pghuge status`, then delete %s", err, cleanupFile)
 	}
 	h.Log.Warn("clearing away what a killed benchmark has left")
 	return h.clear(ctx, &t)
 }
 
 // clear is not cut short by an interruption. If it fails, the next run tries again.
-func (h Host) clear(ctx context.Context, t *traces) error {
+func (h Host) clear(ctx context.Context, t *cleanup) error {
 	ctx = context.WithoutCancel(ctx)
-	h.sweep(ctx, t.Dir)
-	if t.Loan != nil {
-		if err := h.repay(ctx, *t.Loan); err != nil {
+	h.removeDirs(ctx, t.Dir)
+	if t.Growth != nil {
+		if err := h.shrinkPool(ctx, *t.Growth); err != nil {
 			return fmt.Errorf("cannot give back the benchmark's pages, which the next run will try again: %w", err)
 		}
 	}
-	return h.Root.Remove(tracesFile)
+	return h.Root.Remove(cleanupFile)
 }
 
-// sweep deletes the benchmarks' directories in parent. Anyone can make one
+// removeDirs deletes the benchmarks' directories in parent. Anyone can make one
 // by that name, so each is handled with its owner's rights and none stops a run.
-func (h Host) sweep(ctx context.Context, parent string) {
+func (h Host) removeDirs(ctx context.Context, parent string) {
 	for _, dir := range safefile.Scratches(parent, scratchLabel) {
 		info, err := os.Lstat(dir)
 		if err != nil || !info.IsDir() || safefile.Owner(info) == 0 {
