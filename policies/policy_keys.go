@@ -135,7 +135,8 @@ var longUnit = regexp.MustCompile(`([smh])(?:ec(?:ond)?|in(?:ute)?|our|r)s?`)
 func duration(value any) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.Join(strings.Fields(longUnit.ReplaceAllString(word(value), "$1")), ""))
 	if err != nil || d < time.Second || d > 7*24*time.Hour {
-		return 0, fmt.Errorf(`%q is not a time from a second to a week: write it like "90s", "10m" or "1h"`, fmt.Sprint(value))
+		return 0, fmt.Errorf(`%q is not a time from a second to a week: write it like "90s", "10m" or "1h"`,
+			fmt.Sprint(value))
 	}
 	return d, nil
 }

@@ -68,10 +68,13 @@ func TestAPolicyThatSaysNothingOrTheDefaultsIsTheDefault(t *testing.T) {
 
 func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
 	want := Policy{
-		PageSize: 1 << 30, HeadroomPercent: 5, OtherUsers: new(2 * size.GB), MaxMemoryPercent: 70, MinFreeMemory: 1536 * size.MB, Degrade: true,
-		Reserve: reserveCmdline, NeverRestart: true, Timeout: 90 * time.Second, PatroniLeader: "switchover", Owners: []string{"postgres", "PgSQL"},
+		PageSize: 1 << 30, HeadroomPercent: 5, OtherUsers: new(2 * size.GB), MaxMemoryPercent: 70,
+		MinFreeMemory: 1536 * size.MB, Degrade: true,
+		Reserve: reserveCmdline, NeverRestart: true, Timeout: 90 * time.Second, PatroniLeader: "switchover",
+		Owners: []string{"postgres", "PgSQL"},
 		Clusters: []ClusterPolicy{
-			{DataDir: "/srv/Shop", Name: "shop", ConfigFile: "/etc/shop.conf", BinDir: "/opt/pg/bin", Unit: "shop.service", PageSize: 2 << 20},
+			{DataDir: "/srv/Shop", Name: "shop", ConfigFile: "/etc/shop.conf", BinDir: "/opt/pg/bin",
+				Unit: "shop.service", PageSize: 2 << 20},
 			{Name: "17/test", Skip: true},
 		},
 	}
@@ -81,9 +84,11 @@ func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
 		"CR":                {"\n", "\r"},
 		"BOM":               {"# Every", "\ufeff# Every"},
 		"a Latin-1 comment": {"Every", "Gr\xf6\xdfe"},
-		"letter case":       {"degrade", "Degrade", "cmdline", "CMDLINE", "never", "Never", "1GB", "1gb", "90s", "90S", "false", `"False"`},
-		"size spellings":    {"1GB", "1 GiB", "2GB", "2G", "1536MB", "1.5GB", "2MB", "2048kB"},
-		"other spellings":   {"5%", " 5 % ", "70", `"70%"`, "90s", "1 minute 30 secs", "true", `"yes"`, "/srv/Shop", "/srv//Shop/"},
+		"letter case": {"degrade", "Degrade", "cmdline", "CMDLINE", "never", "Never", "1GB", "1gb", "90s", "90S",
+			"false", `"False"`},
+		"size spellings": {"1GB", "1 GiB", "2GB", "2G", "1536MB", "1.5GB", "2MB", "2048kB"},
+		"other spellings": {"5%", " 5 % ", "70", `"70%"`, "90s", "1 minute 30 secs", "true", `"yes"`, "/srv/Shop",
+			"/srv//Shop/"},
 	} {
 		got, err := Parse([]byte(strings.NewReplacer(replacements...).Replace(policyWithEveryKey)))
 		if err != nil || !reflect.DeepEqual(got, want) {
@@ -228,7 +233,8 @@ func wantEveryBeginningValid(t *testing.T, text string, items []policyItem) {
 }
 
 func FuzzPolicy(f *testing.F) {
-	for _, seed := range []string{policyWithEveryKey, `cluster = [{name = "a"}]`, "[cluster]", "[pool.a]\nb = [\n1]", "restart.timeout = '1h 5min'"} {
+	for _, seed := range []string{policyWithEveryKey, `cluster = [{name = "a"}]`, "[cluster]", "[pool.a]\nb = [\n1]",
+		"restart.timeout = '1h 5min'"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -242,7 +248,8 @@ func FuzzPolicy(f *testing.F) {
 			}
 			return
 		}
-		if p.MaxMemoryPercent < 1 || p.MaxMemoryPercent > 100 || p.Timeout < time.Second || min(p.Headroom, p.MinFreeMemory) < 0 || p.PageSize&(p.PageSize-1) != 0 {
+		if p.MaxMemoryPercent < 1 || p.MaxMemoryPercent > 100 || p.Timeout < time.Second ||
+			min(p.Headroom, p.MinFreeMemory) < 0 || p.PageSize&(p.PageSize-1) != 0 {
 			t.Errorf("accepted %+v", p)
 		}
 		// The start hook reads the policy from the state.

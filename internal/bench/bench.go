@@ -90,7 +90,8 @@ func (h Host) Measure(ctx context.Context, job Job) (result Result, err error) {
 			return result, err
 		}
 		tick := func(done float64) {
-			job.Progress(fmt.Sprintf("round %d of %d on %s pages", i/2+1, s.Rounds, side), (float64(i)+done)/float64(len(sides)))
+			job.Progress(fmt.Sprintf("round %d of %d on %s pages", i/2+1, s.Rounds, side),
+				(float64(i)+done)/float64(len(sides)))
 		}
 		tick(0)
 		round, err := c.round(ctx, side, facts.DefaultSize, tick)
@@ -120,11 +121,14 @@ func (h Host) prepare(ctx context.Context, job Job, facts kernel.Facts) (Result,
 	case len(facts.Pools) == 0:
 		err = fmt.Errorf("%w: this kernel has no huge pages", ErrUnsupported)
 	case !offered:
-		err = fmt.Errorf("%w: this kernel has no pages of %s. Leave out --page-size to use %s", ErrUnsupported, pageSize, facts.DefaultSize)
+		err = fmt.Errorf("%w: this kernel has no pages of %s. Leave out --page-size to use %s", ErrUnsupported,
+			pageSize, facts.DefaultSize)
 	case facts.ReadOnly:
-		err = fmt.Errorf("%w: /proc/sys or /sys is read-only, as in a container, so no pool can grow. Run pghuge on the host itself", ErrUnsupported)
+		err = fmt.Errorf("%w: /proc/sys or /sys is read-only, as in a container, so no pool can grow. "+
+			"Run pghuge on the host itself", ErrUnsupported)
 	case pageSize != facts.DefaultSize && r.Postgres.Major < 14:
-		err = fmt.Errorf("%w: pages of %s need PostgreSQL 14 or later, and this is %s. Name another with --bindir", ErrUnsupported, pageSize, r.Postgres.Full)
+		err = fmt.Errorf("%w: pages of %s need PostgreSQL 14 or later, and this is %s. Name another with --bindir",
+			ErrUnsupported, pageSize, r.Postgres.Full)
 	default:
 		// After a power cut, a directory is left and the record of it is not.
 		h.removeDirs(ctx, job.Dir)

@@ -30,7 +30,7 @@ type Budget struct {
 }
 
 // check refuses a run whose worst moment does not fit. That is a round on
-// small pages, beside the added pool, with every backend having touched every buffer.
+// small pages, beside the added pages, with every backend having touched every buffer.
 func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, segment size.Bytes) error {
 	refuse := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s", ErrNoRoom, fmt.Sprintf(format, args...))
@@ -45,16 +45,20 @@ func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, seg
 		inPools += pool.Size.Times(pool.Total)
 	}
 	if inPools*100 > memory.Total*size.Bytes(b.MaxPercent) {
-		return refuse("the pools would take %s, %d%% of %s RAM, and the limit is %d%%. Lower --shared-buffers, or raise pool.max_memory_percent",
+		return refuse("the pools would take %s, %d%% of %s RAM, and the limit is %d%%. "+
+			"Lower --shared-buffers, or raise pool.max_memory_percent",
 			inPools, inPools*100/memory.Total, memory.Total, b.MaxPercent)
 	}
 	if available := memory.Available - b.Untouched; available-added-server < b.MinFree {
-		return refuse("it needs %s of huge pages and up to %s beside them, %s is available, and %s must stay. %s, or lower pool.min_free_memory",
+		return refuse("it needs %s of huge pages and up to %s beside them, %s is available, and %s must stay. "+
+			"%s, or lower pool.min_free_memory",
 			added, server, max(available, 0), b.MinFree, smaller)
 	}
 	// A growing pool lowers the commit limit at once, and past that limit no process on the host can fork.
-	if limit := memory.CommitLimit - added*size.Bytes(memory.CommitRatio)/100; memory.Strict && memory.Committed+committed+b.MinFree > limit {
-		return refuse("with vm.overcommit_memory = 2 the commit limit would be %s, with %s committed, and %s must stay. %s, or raise vm.overcommit_ratio",
+	limit := memory.CommitLimit - added*size.Bytes(memory.CommitRatio)/100
+	if memory.Strict && memory.Committed+committed+b.MinFree > limit {
+		return refuse("with vm.overcommit_memory = 2 the commit limit would be %s, with %s committed, "+
+			"and %s must stay. %s, or raise vm.overcommit_ratio",
 			limit, memory.Committed+committed, b.MinFree, smaller)
 	}
 	for _, limit := range limits {
@@ -62,8 +66,10 @@ func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, seg
 		if limit.PageSize == 0 {
 			need = server
 		}
-		if room := limit.Max - limit.Used; limit.Nodes == nil && (limit.PageSize == 0 || limit.PageSize == s.PageSize) && need > room {
-			return refuse("%s leaves %s, and %s is needed. %s, or raise that limit", limit.File, max(room, 0), need, smaller)
+		room := limit.Max - limit.Used
+		if limit.Nodes == nil && (limit.PageSize == 0 || limit.PageSize == s.PageSize) && need > room {
+			return refuse("%s leaves %s, and %s is needed. %s, or raise that limit", limit.File, max(room, 0),
+				need, smaller)
 		}
 	}
 	return nil

@@ -15,9 +15,12 @@ func TestDefaultsScaleWithTheMachine(t *testing.T) {
 		machine     Machine
 		given, want Settings
 	}{
-		{"the published run", Machine{CPUs: 96, RAM: size.TB}, Settings{}, Settings{simpleUpdate, 120 * size.GB, 7228, 1024, 10, 5, twoMB}},
-		{"little memory", Machine{CPUs: 2, RAM: 2000 * size.MB}, Settings{}, Settings{simpleUpdate, 192 * size.MB, 11, 22, 10, 5, twoMB}},
-		{"chosen", Machine{CPUs: 8, RAM: size.TB}, Settings{Workload: selectOnly, SharedBuffers: 16 * size.MB, Rounds: 2}, Settings{selectOnly, 16 * size.MB, 1, 16, 10, 2, twoMB}},
+		{"the published run", Machine{CPUs: 96, RAM: size.TB}, Settings{},
+			Settings{simpleUpdate, 120 * size.GB, 7228, 1024, 10, 5, twoMB}},
+		{"little memory", Machine{CPUs: 2, RAM: 2000 * size.MB}, Settings{},
+			Settings{simpleUpdate, 192 * size.MB, 11, 22, 10, 5, twoMB}},
+		{"chosen", Machine{CPUs: 8, RAM: size.TB}, Settings{Workload: selectOnly, SharedBuffers: 16 * size.MB, Rounds: 2},
+			Settings{selectOnly, 16 * size.MB, 1, 16, 10, 2, twoMB}},
 	} {
 		if got := c.given.withDefaults(c.machine, twoMB); got != c.want || got.Check() != nil {
 			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
@@ -41,7 +44,8 @@ func TestBudget(t *testing.T) {
 		change  func(*host)
 	}{
 		{"", func(*host) {}},
-		{"pool.max_memory_percent", func(h *host) { h.Pools = []kernel.Pool{{Size: 1 << 30, Counts: kernel.Counts{Total: 11}}} }},
+		{"pool.max_memory_percent",
+			func(h *host) { h.Pools = []kernel.Pool{{Size: 1 << 30, Counts: kernel.Counts{Total: 11}}} }},
 		// The pool alone would fit, but not a round on small pages beside it.
 		{"pool.min_free_memory", func(h *host) { h.Memory.Available = 4 * size.GB }},
 		{"pool.min_free_memory", func(h *host) { h.Untouched = 8 * size.GB }},

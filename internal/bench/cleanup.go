@@ -48,7 +48,8 @@ func (h Host) Recover(ctx context.Context) error {
 		err = json.Unmarshal(data, &t)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot tell what a killed benchmark has left: %w. Check the pool with `pghuge status`, then delete %s", err, cleanupFile)
+		return fmt.Errorf("cannot tell what a killed benchmark has left: %w. "+
+			"Check the pool with `pghuge status`, then delete %s", err, cleanupFile)
 	}
 	h.Log.Warn("clearing away what a killed benchmark has left")
 	return h.clear(ctx, &t)

@@ -35,18 +35,22 @@ type cluster struct {
 // checkDir refuses a place where the cluster would not work, or would fill the disk.
 func checkDir(dir string, s Settings) error {
 	if len(dir) > maxDirLength || strings.ContainsAny(dir, ",'\"\\\n") {
-		return fmt.Errorf("%w: a socket cannot be in %q: give --dir at most %d characters, without commas, quotes or backslashes", ErrUnsupported, dir, maxDirLength)
+		return fmt.Errorf("%w: a socket cannot be in %q: "+
+			"give --dir at most %d characters, without commas, quotes or backslashes", ErrUnsupported,
+			dir, maxDirLength)
 	}
 	var fs unix.Statfs_t
 	if err := unix.Statfs(dir, &fs); err != nil {
 		return fmt.Errorf("%w: %s: %w. Name a directory with --dir", ErrUnsupported, dir, err)
 	}
 	if fs.Type == unix.TMPFS_MAGIC {
-		return fmt.Errorf("%w: %s is in memory, which the benchmark needs for itself. Name a directory on disk with --dir", ErrUnsupported, dir)
+		return fmt.Errorf("%w: %s is in memory, which the benchmark needs for itself. "+
+			"Name a directory on disk with --dir", ErrUnsupported, dir)
 	}
 	// The file system may hold a real cluster's WAL, so half of what is free stays free.
 	if free := size.Bytes(fs.Bavail) * size.Bytes(fs.Bsize); s.diskNeed() > free/2 {
-		return fmt.Errorf("%w: it needs up to %s in %s, more than half of the %s free there. Lower --shared-buffers, or name another directory with --dir",
+		return fmt.Errorf("%w: it needs up to %s in %s, more than half of the %s free there. "+
+			"Lower --shared-buffers, or name another directory with --dir",
 			ErrNoRoom, s.diskNeed(), dir, free)
 	}
 	return nil
@@ -64,7 +68,8 @@ func (h Host) create(ctx context.Context, parent string, user safefile.User, p p
 		BinDir: p.dir, Version: p.version.Major, Owner: user,
 	}, s}
 	// Killed, initdb would leave its shared memory behind, and it takes only a moment.
-	if _, err := c.run(context.WithoutCancel(ctx), "initdb", "--no-sync", "--auth=trust", "--locale=C", "--username="+role); err != nil {
+	initdb := []string{"--no-sync", "--auth=trust", "--locale=C", "--username=" + role}
+	if _, err := c.run(context.WithoutCancel(ctx), "initdb", initdb...); err != nil {
 		return nil, err
 	}
 	return c, files.Replace(c.ConfigFile, []byte(c.config()))
@@ -102,7 +107,8 @@ func (c *cluster) measure(ctx context.Context, pools []kernel.Pool) (*postgres.C
 func (c *cluster) spec(program string, args ...string) command.Spec {
 	return command.Spec{
 		Args: append([]string{filepath.Join(c.BinDir, program)}, args...), User: &c.Owner,
-		Env:     []string{"PGDATA=" + c.DataDir, "PGHOST=" + c.DataDir, "PGUSER=" + role, "PGDATABASE=postgres", "LC_ALL=C"},
+		Env: []string{"PGDATA=" + c.DataDir, "PGHOST=" + c.DataDir, "PGUSER=" + role,
+			"PGDATABASE=postgres", "LC_ALL=C"},
 		Timeout: patience + time.Duration(c.settings.Seconds)*time.Second,
 	}
 }

@@ -44,7 +44,8 @@ func (r Result) comparableTo(baseline Result) error {
 		differ("RAM", a, b)
 	}
 	if differences != nil {
-		return fmt.Errorf("%w: %s. Run it as it was run then, or save a new baseline", ErrNotComparable, strings.Join(differences, ", "))
+		return fmt.Errorf("%w: %s. Run it as it was run then, or save a new baseline", ErrNotComparable,
+			strings.Join(differences, ", "))
 	}
 	return nil
 }

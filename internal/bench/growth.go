@@ -29,10 +29,11 @@ type growth struct {
 
 func newGrowth(pool kernel.Pool, pages size.Pages) *growth {
 	// A growing pool first absorbs its surplus pages, which are in use, so the count starts from the total.
-	return &growth{Size: pool.Size, Before: pool.Pages(), After: pool.Total + pages, Held: pool.Held(), Surplus: pool.Surplus, Nodes: pool.Layout()}
+	return &growth{Size: pool.Size, Before: pool.Pages(), After: pool.Total + pages, Held: pool.Held(),
+		Surplus: pool.Surplus, Nodes: pool.Layout()}
 }
 
-// explains reports whether the pool's count is still the growth's doing.
+// explains reports whether the pool's count is still the one that the benchmark set.
 func (g growth) explains(pool kernel.Pool) bool {
 	return pool.Pages() == g.After || !g.Granted && pool.Pages() >= g.Before && pool.Pages() < g.After
 }
@@ -86,7 +87,8 @@ func (h Host) awaitPool(g growth, ready func(kernel.Pool) bool) (kernel.Pool, er
 func (h Host) checkGrowth(g growth) error {
 	pool, err := h.awaitPool(g, func(pool kernel.Pool) bool { return pool.Held() <= g.Held })
 	if err == nil && (!g.explains(pool) || pool.Held() > g.Held) {
-		return fmt.Errorf("%w: the %s pool had %d pages with %d in use, and has %d with %d in use. Run the benchmark again once no cluster is starting",
+		return fmt.Errorf("%w: the %s pool had %d pages with %d in use, and has %d with %d in use. "+
+			"Run the benchmark again once no cluster is starting",
 			ErrDisturbed, g.Size, g.After, g.Held, pool.Pages(), pool.Held())
 	}
 	return err

@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	summary13 = "latency average = 0.250 ms\ntps = 7990.100000 (including connections establishing)\ntps = 8000.500000 (excluding connections establishing)\n"
-	summary15 = "latency average = 0.250 ms\ninitial connection time = 4.100 ms\ntps = 8000.500000 (without initial connection time)\n"
-	pidFile   = "812\n/data\n1700000000\n5432\n/data\n\n  1587   294920\nready   \n"
+	summary13 = "latency average = 0.250 ms\ntps = 7990.100000 (including connections establishing)\n" +
+		"tps = 8000.500000 (excluding connections establishing)\n"
+	summary15 = "latency average = 0.250 ms\ninitial connection time = 4.100 ms\n" +
+		"tps = 8000.500000 (without initial connection time)\n"
+	pidFile = "812\n/data\n1700000000\n5432\n/data\n\n  1587   294920\nready   \n"
 )
 
 func TestTheSummaryLeavesOutTheTimeToConnect(t *testing.T) {

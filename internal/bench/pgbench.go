@@ -14,7 +14,8 @@ import (
 // load fills the tables, and has them written out so that no round competes with the writing.
 func (c *cluster) load(ctx context.Context) error {
 	err := c.serve(ctx, []string{"huge_pages=off"}, func(*postgres.Server) error {
-		_, err := c.run(ctx, "pgbench", "--initialize", "--quiet", "--fillfactor=90", "--scale="+strconv.Itoa(c.settings.Scale))
+		_, err := c.run(ctx, "pgbench", "--initialize", "--quiet", "--fillfactor=90",
+			"--scale="+strconv.Itoa(c.settings.Scale))
 		return err
 	})
 	if err == nil {
@@ -31,7 +32,8 @@ func (c *cluster) drive(ctx context.Context) (tps, latency float64, err error) {
 		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files) // pgbench says so if the limit is too low
 	}
 	s := c.settings
-	output, err := c.run(ctx, "pgbench", "--builtin="+string(s.Workload), "--protocol=prepared", "--client="+strconv.Itoa(s.Clients),
+	output, err := c.run(ctx, "pgbench", "--builtin="+string(s.Workload), "--protocol=prepared",
+		"--client="+strconv.Itoa(s.Clients),
 		"--jobs="+strconv.Itoa(min(s.Clients, runtime.NumCPU())), "--time="+strconv.Itoa(s.Seconds))
 	if err != nil {
 		return 0, 0, err

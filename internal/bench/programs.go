@@ -44,7 +44,8 @@ func parseVersion(output string) (Version, bool) {
 func (h Host) findPrograms(ctx context.Context, user safefile.User, binDir string, wanted int) (programs, error) {
 	dirs := []string{binDir}
 	if binDir == "" {
-		servers := slices.Concat(h.Root.Glob("/usr/lib/postgresql/*/bin/postgres"), h.Root.Glob("/usr/pgsql-*/bin/postgres"))
+		servers := slices.Concat(h.Root.Glob("/usr/lib/postgresql/*/bin/postgres"),
+			h.Root.Glob("/usr/pgsql-*/bin/postgres"))
 		if server := command.Find(h.Root, "postgres"); server != "" {
 			servers = append(servers, server)
 		}

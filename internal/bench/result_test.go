@@ -118,7 +118,8 @@ func TestTheGate(t *testing.T) {
 	// Each side has three rounds that scatter by 10 TPS, which makes the noise 2.3% of 1000.
 	run := func(small, huge float64) (r Result) {
 		for _, offset := range []float64{-10, 0, 10} {
-			r.Rounds = append(r.Rounds, Round{Small, 4096, small + offset, 1, 1, 1}, Round{Huge, 2 << 20, huge + offset, 1, 1, 1})
+			r.Rounds = append(r.Rounds, Round{Small, 4096, small + offset, 1, 1, 1},
+				Round{Huge, 2 << 20, huge + offset, 1, 1, 1})
 		}
 		return r
 	}

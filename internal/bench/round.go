@@ -60,7 +60,8 @@ func (c *cluster) round(ctx context.Context, side Side, defaultSize size.PageSiz
 			}
 		}
 		if r.MinorFaults = after.reapedFaults - idle.reapedFaults; !r.plausible() {
-			return errors.New("cannot read the page faults and page tables of the server from /proc: raise --seconds if the host is very busy")
+			return errors.New("cannot read the page faults and page tables of the server from /proc: " +
+				"raise --seconds if the host is very busy")
 		}
 		return nil
 	})

@@ -44,7 +44,8 @@ func (s Settings) Over(other Settings) Settings {
 	return Settings{
 		Workload: cmp.Or(s.Workload, other.Workload), SharedBuffers: cmp.Or(s.SharedBuffers, other.SharedBuffers),
 		Scale: cmp.Or(s.Scale, other.Scale), Clients: cmp.Or(s.Clients, other.Clients),
-		Seconds: cmp.Or(s.Seconds, other.Seconds), Rounds: cmp.Or(s.Rounds, other.Rounds), PageSize: cmp.Or(s.PageSize, other.PageSize),
+		Seconds: cmp.Or(s.Seconds, other.Seconds), Rounds: cmp.Or(s.Rounds, other.Rounds),
+		PageSize: cmp.Or(s.PageSize, other.PageSize),
 	}
 }
 
@@ -57,7 +58,8 @@ func (s Settings) withDefaults(m Machine, pageSize size.PageSize) Settings {
 	if s.Workload == selectOnly {
 		clients = 2 * m.CPUs
 	}
-	s = s.Over(Settings{Workload: simpleUpdate, SharedBuffers: max(buffers/step, 1) * step, Clients: clients, Seconds: 10, Rounds: 5, PageSize: pageSize})
+	s = s.Over(Settings{Workload: simpleUpdate, SharedBuffers: max(buffers/step, 1) * step, Clients: clients,
+		Seconds: 10, Rounds: 5, PageSize: pageSize})
 	return s.Over(Settings{Scale: max(int(s.SharedBuffers/scaleUnit), 1)})
 }
 

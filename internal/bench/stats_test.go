@@ -22,7 +22,8 @@ func TestSpreadUsesTheSampleDeviation(t *testing.T) {
 }
 
 func TestStudentT(t *testing.T) {
-	for freedom, want := range map[float64]float64{1: 12.706, 2.9: 4.303, 4: 2.776, 10: 2.228, 11: 2.201, 20: 2.086, 60: 2.000, 1000: 1.962} {
+	for freedom, want := range map[float64]float64{1: 12.706, 2.9: 4.303, 4: 2.776, 10: 2.228, 11: 2.201, 20: 2.086,
+		60: 2.000, 1000: 1.962} {
 		near(t, "t", studentT(freedom), want, 0.001)
 	}
 }

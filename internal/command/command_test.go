@@ -32,7 +32,8 @@ func eventually(condition func() bool) bool {
 
 func TestAHungProgramEndsWithItsChildren(t *testing.T) {
 	began := time.Now()
-	result, err := runner.Run(t.Context(), Spec{Args: shell(`trap '' TERM; sleep 120 & echo $!; wait`), Timeout: time.Second})
+	result, err := runner.Run(t.Context(),
+		Spec{Args: shell(`trap '' TERM; sleep 120 & echo $!; wait`), Timeout: time.Second})
 	if !errors.Is(err, ErrTimeout) || time.Since(began) > time.Minute {
 		t.Fatalf("got %v after %s, want a timeout", err, time.Since(began))
 	}
@@ -67,7 +68,8 @@ func TestProgramsInheritNothingFromTheCaller(t *testing.T) {
 			t.Errorf("%s printed %q, %v; want %q", args, result.Stdout, err, want)
 		}
 	}
-	if _, err := runner.Run(t.Context(), Spec{Args: []string{"only-in-callers-path"}}); err == nil || !strings.Contains(err.Error(), "not installed") {
+	_, err := runner.Run(t.Context(), Spec{Args: []string{"only-in-callers-path"}})
+	if err == nil || !strings.Contains(err.Error(), "not installed") {
 		t.Errorf("got %v, want the caller's PATH ignored", err)
 	}
 }
@@ -97,7 +99,8 @@ func TestAProgramStartsOnlyOnceItIsPlaced(t *testing.T) {
 	for _, placeErr := range []error{nil, errors.New("no such scope")} {
 		files, placed := safefile.Root{Dir: t.TempDir()}, 0
 		const odd = `two words; $HOME * "'`
-		_, err := runner.Run(t.Context(), Spec{Args: shell(`echo "$$ $2" >"$1"`, files.Path("/ran"), odd), Place: func(pid int) error {
+		args := shell(`echo "$$ $2" >"$1"`, files.Path("/ran"), odd)
+		_, err := runner.Run(t.Context(), Spec{Args: args, Place: func(pid int) error {
 			time.Sleep(100 * time.Millisecond) // room for a program that does not wait
 			if placed = pid; files.Exists("/ran") {
 				t.Error("the program ran before it was placed")

@@ -32,15 +32,18 @@ func TestLimitsIncludeThoseOfAncestors(t *testing.T) {
 			v1 + "/hugetlb.2MB.limit_in_bytes": "9223372036854771712\n",
 		}, nil},
 		"above a cgroup that does not exist yet": {
-			files{slice + "/hugetlb.2MB.max": "4096\n", slice + "/hugetlb.2MB.current": "1024\n", cgroupMount + "/hugetlb.1GB.rsvd.max": "0\n"},
+			files{slice + "/hugetlb.2MB.max": "4096\n", slice + "/hugetlb.2MB.current": "1024\n",
+				cgroupMount + "/hugetlb.1GB.rsvd.max": "0\n"},
 			[]Limit{
 				{File: cgroupMount + "/hugetlb.1GB.rsvd.max", PageSize: oneGB, Binding: true},
 				{File: slice + "/hugetlb.2MB.max", PageSize: twoMB, Max: 4 * size.KB, Used: size.KB, Binding: true},
 			},
 		},
-		"memory without huge pages": {files{unit + "/memory.max": "1024\n"}, []Limit{{File: unit + "/memory.max", Max: size.KB}}},
+		"memory without huge pages": {files{unit + "/memory.max": "1024\n"},
+			[]Limit{{File: unit + "/memory.max", Max: size.KB}}},
 		"memory with huge pages": {
-			files{slice + "/memory.max": "1024\n", "/proc/mounts": "cgroup2 /sys/fs/cgroup cgroup2 rw,memory_hugetlb_accounting 0 0\n"},
+			files{slice + "/memory.max": "1024\n",
+				"/proc/mounts": "cgroup2 /sys/fs/cgroup cgroup2 rw,memory_hugetlb_accounting 0 0\n"},
 			[]Limit{{File: slice + "/memory.max", Max: size.KB, Binding: true}},
 		},
 		"cpuset": {files{slice + "/cpuset.mems": "1-2\n"}, []Limit{{File: slice + "/cpuset.mems", Nodes: []Node{1, 2}}}},

@@ -12,7 +12,8 @@ import (
 
 // FuzzKernelText reads one text as a node list, a sysctl file, a tuned profile and a cgroup file.
 func FuzzKernelText(f *testing.F) {
-	for _, seed := range []string{"0-3,7", "a=b\n-vm/nr_huge* = 0x10\r\n", "[sysctl]\nvm.nr_hugepages=1", "1:a,b:/c\n0::/d.slice/e.service", "0::/../../outside"} {
+	for _, seed := range []string{"0-3,7", "a=b\n-vm/nr_huge* = 0x10\r\n", "[sysctl]\nvm.nr_hugepages=1",
+		"1:a,b:/c\n0::/d.slice/e.service", "0::/../../outside"} {
 		f.Add(seed)
 	}
 	root := safefile.Root{Dir: f.TempDir()}

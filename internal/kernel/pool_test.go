@@ -52,11 +52,13 @@ func (f files) pool(dir string, total, free, surplus, reserved int) files {
 
 func host() files {
 	return files{
-		"/proc/meminfo":                       "MemTotal: 8388608 kB\nMemAvailable: 4194304 kB\nCommitLimit: 2048 kB\nCommitted_AS: 1024 kB\nHugepagesize: 2048 kB\n",
+		"/proc/meminfo": "MemTotal: 8388608 kB\nMemAvailable: 4194304 kB\nCommitLimit: 2048 kB\n" +
+			"Committed_AS: 1024 kB\nHugepagesize: 2048 kB\n",
 		"/proc/sys/vm/overcommit_memory":      "2\n",
 		"/proc/sys/vm/overcommit_ratio":       "80\n",
 		"/sys/devices/system/node/has_memory": "0,2\n",
-	}.pool(twoMBDir, 110, 60, 10, 20).pool(poolsDir+"/hugepages-1048576kB", 0, 0, 0, 0).pool(poolsDir+"/hugepages-64kB", 0, 0, 0, 0).
+	}.pool(twoMBDir, 110, 60, 10, 20).pool(poolsDir+"/hugepages-1048576kB", 0, 0, 0, 0).
+		pool(poolsDir+"/hugepages-64kB", 0, 0, 0, 0).
 		pool(nodeDir(0, twoMB), 70, 20, 10, 0).pool(nodeDir(1, twoMB), 0, 0, 0, 0).pool(nodeDir(2, twoMB), 40, 40, 0, 0)
 }
 
@@ -68,8 +70,10 @@ func TestReadSeesMemoryPoolsAndNodes(t *testing.T) {
 	pool, _ := f.Pool(f.DefaultSize)
 	_, offered := f.Pool(16 * twoMB)
 	for name, c := range map[string][2]any{
-		"memory":                   {f.Memory, Memory{Total: 8 * size.GB, Available: 4 * size.GB, Strict: true, Committed: size.MB, CommitLimit: 2 * size.MB, CommitRatio: 80}},
-		"sizes":                    {fmt.Sprint(f.Pools[0].Size, f.Pools[1].Size, f.Pools[2].Size, offered), "64kB 2MB 1GB false"},
+		"memory": {f.Memory, Memory{Total: 8 * size.GB, Available: 4 * size.GB, Strict: true,
+			Committed: size.MB, CommitLimit: 2 * size.MB, CommitRatio: 80}},
+		"sizes": {fmt.Sprint(f.Pools[0].Size, f.Pools[1].Size, f.Pools[2].Size, offered),
+			"64kB 2MB 1GB false"},
 		"count without surplus":    {pool.Pages(), size.Pages(100)},
 		"free without reserved":    {pool.Available(), size.Pages(40)},
 		"held with reserved":       {pool.Held(), size.Pages(70)},
@@ -118,11 +122,13 @@ func TestResizeRepeatsCompactsAndGivesUp(t *testing.T) {
 		compactions int
 		want        string
 	}{
-		"at once":                  {grant: func(_, _ int) int { return 1000 }},
-		"cut short by signals":     {grant: func(writes, _ int) int { return min(100*writes, 1000) }},
-		"after compacting":         {grant: func(_, compacted int) int { return 900 + 100*compacted }, compactions: 1},
-		"fragmented for good":      {grant: func(_, _ int) int { return 700 }, compactions: compactions, want: "1000 pages of 2MB: the kernel granted 700"},
-		"a page for each attempt":  {grant: func(writes, _ int) int { return writes }, compactions: compactions, want: "the kernel granted 4 "},
+		"at once":              {grant: func(_, _ int) int { return 1000 }},
+		"cut short by signals": {grant: func(writes, _ int) int { return min(100*writes, 1000) }},
+		"after compacting":     {grant: func(_, compacted int) int { return 900 + 100*compacted }, compactions: 1},
+		"fragmented for good": {grant: func(_, _ int) int { return 700 }, compactions: compactions,
+			want: "1000 pages of 2MB: the kernel granted 700"},
+		"a page for each attempt": {grant: func(writes, _ int) int { return writes }, compactions: compactions,
+			want: "the kernel granted 4 "},
 		"a pool that stays bigger": {grant: func(_, _ int) int { return 1200 }, want: "the kernel kept 1200"},
 		"interrupted":              {grant: func(_, _ int) int { return 700 }, interrupted: true, want: "context canceled"},
 	} {

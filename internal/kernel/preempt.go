@@ -70,7 +70,8 @@ func findPreemption(debugfs, cmdline string, log, config func() string) Preempti
 	has := func(option string) bool { return strings.Contains("\n"+options, "\nCONFIG_"+option+"=y") }
 	// What follows "--" is init's, and a kernel that is not dynamic ignores the argument.
 	forKernel, _, _ := strings.Cut(" "+cmdline+" ", " -- ")
-	if mode := lastMode(modeInCmdline, strings.Fields(forKernel)...); mode != "" && (options == "" || has("PREEMPT_DYNAMIC")) {
+	mode := lastMode(modeInCmdline, strings.Fields(forKernel)...)
+	if mode != "" && (options == "" || has("PREEMPT_DYNAMIC")) {
 		return Preemption{mode, FromCmdline}
 	}
 	switch {

@@ -21,9 +21,12 @@ func TestPreemptionGoesByTheBestEvidence(t *testing.T) {
 		debugfs, log, cmdline, config string
 		want                          Preemption
 	}{
-		"debugfs":           {"none voluntary (full) lazy", "Dynamic Preempt: none\n", "preempt=none", dynamic, Preemption{PreemptFull, FromDebugfs}},
-		"the last message":  {"", "<6>[0.1] Dynamic Preempt: none\n<6>[9.0] Dynamic Preempt: full\n", "", dynamic, Preemption{PreemptFull, FromLog}},
-		"a rejected mode":   {"", "Dynamic Preempt: lazy\nDynamic Preempt: unsupported mode: none\n", "preempt=none", dynamic, Preemption{PreemptLazy, FromLog}},
+		"debugfs": {"none voluntary (full) lazy", "Dynamic Preempt: none\n", "preempt=none", dynamic,
+			Preemption{PreemptFull, FromDebugfs}},
+		"the last message": {"", "<6>[0.1] Dynamic Preempt: none\n<6>[9.0] Dynamic Preempt: full\n", "", dynamic,
+			Preemption{PreemptFull, FromLog}},
+		"a rejected mode": {"", "Dynamic Preempt: lazy\nDynamic Preempt: unsupported mode: none\n", "preempt=none",
+			dynamic, Preemption{PreemptLazy, FromLog}},
 		"the last argument": {"", "", "preempt=full ro preempt=none", dynamic, Preemption{PreemptNone, FromCmdline}},
 		"no configuration":  {"", "", "preempt=voluntary", "", Preemption{PreemptVoluntary, FromCmdline}},
 		"init's argument":   {"", "", "x.preempt=full -- preempt=none", dynamic, Preemption{PreemptLazy, FromConfig}},
@@ -53,7 +56,8 @@ func TestPlatformOfATree(t *testing.T) {
 		"/sys/devices/system/cpu/cpu0/topology/core_id": "0", "/sys/devices/system/cpu/cpu1/online": "0",
 		"/sys/kernel/mm/transparent_hugepage/enabled": "always [madvise] never\n",
 	} {
-		if os.MkdirAll(filepath.Dir(root.Path(path)), 0o755) != nil || os.WriteFile(root.Path(path), []byte(content), 0o644) != nil {
+		if os.MkdirAll(filepath.Dir(root.Path(path)), 0o755) != nil ||
+			os.WriteFile(root.Path(path), []byte(content), 0o644) != nil {
 			t.Fatal("cannot write " + path)
 		}
 	}
@@ -67,7 +71,8 @@ func FuzzPreemption(f *testing.F) {
 	f.Add("(lazy) full", "Dynamic Preempt: none\n", "preempt=full -- x", "CONFIG_PREEMPT=y")
 	f.Fuzz(func(t *testing.T, debugfs, log, cmdline, config string) {
 		got := preemptionOf(debugfs, log, cmdline, config)
-		if known := slices.Contains([]PreemptMode{PreemptNone, PreemptVoluntary, PreemptLazy, PreemptFull}, got.Mode); known != (got.Source != "") {
+		known := slices.Contains([]PreemptMode{PreemptNone, PreemptVoluntary, PreemptLazy, PreemptFull}, got.Mode)
+		if known != (got.Source != "") {
 			t.Errorf("got %v", got)
 		}
 	})

@@ -23,7 +23,8 @@ type ShortError struct {
 }
 
 func (e *ShortError) Error() string {
-	return fmt.Sprintf("cannot reserve %d pages of %s: the kernel granted %d after compacting (memory is fragmented or full)",
+	return fmt.Sprintf(
+		"cannot reserve %d pages of %s: the kernel granted %d after compacting (memory is fragmented or full)",
 		e.Asked, e.Size, e.Granted)
 }
 

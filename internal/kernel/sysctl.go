@@ -59,7 +59,8 @@ func ReadAssignments(root safefile.Root) []Assignment {
 		for _, a := range ParseAssignments(string(content), section) {
 			a.Stage, a.Name, a.Path = stage, path.Base(file), target
 			// A file that is read twice, as /etc/sysctl.conf is through 99-sysctl.conf, counts where it is read last.
-			others := slices.DeleteFunc(slices.Clone(all), func(b Assignment) bool { return b.Path == a.Path && b.Line == a.Line })
+			others := slices.DeleteFunc(slices.Clone(all),
+				func(b Assignment) bool { return b.Path == a.Path && b.Line == a.Line })
 			a.ByHand = stage == SysctlConf && len(others) == len(all) && len(profiles) == 0
 			all = append(others, a)
 		}
@@ -84,7 +85,8 @@ func ParseAssignments(content, section string) []Assignment {
 		key := strings.ReplaceAll(strings.TrimPrefix(entry.key, "-"), ".", "/")
 		plain, _ := path.Match(key, "vm/nr_hugepages")
 		if plain || key == "vm/nr_hugepages_mempolicy" {
-			pages, err := strconv.ParseInt(entry.value, 0, 64) // the kernel reads 0x10 and 010 too, but not Go's other forms
+			// The kernel reads 0x10 and 010 too, but not Go's other forms.
+			pages, err := strconv.ParseInt(entry.value, 0, 64)
 			if err != nil || pages < 0 || !kernelNumber.MatchString(entry.value) {
 				pages = -1
 			}

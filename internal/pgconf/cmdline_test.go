@@ -11,10 +11,12 @@ func TestParseCommandLine(t *testing.T) {
 		{"-D /a -D/b", "/b", ""},
 		{"-c a=b -cC=D --Huge-Pages=o-n -c a-b=c=d -c e=", "", "a=b c=D huge_pages=o-n a_b=c=d e="},
 		{"-B 1GB -N10 -p 1 -k /s -h h -S 64 -W1", "",
-			"shared_buffers=1GB max_connections=10 port=1 unix_socket_directories=/s listen_addresses=h work_mem=64 post_auth_delay=1"},
+			"shared_buffers=1GB max_connections=10 port=1 unix_socket_directories=/s listen_addresses=h work_mem=64 " +
+				"post_auth_delay=1"},
 		{"-ilFD /d", "/d", "listen_addresses=* ssl=true fsync=false"},
 		{"-Fp1 -b-a=b", "", "fsync=false port=1 a=b"},
-		{"-d 0 -d2", "", "log_min_messages=notice log_min_messages=debug2 log_connections=true log_disconnections=true log_statement=all"},
+		{"-d 0 -d2", "", "log_min_messages=notice log_min_messages=debug2 log_connections=true " +
+			"log_disconnections=true log_statement=all"},
 		{"-fs -t planner", "", "enable_seqscan=false log_planner_stats=true"},
 		{"-D --single -r -C -o -F", "--single", ""},
 		{"-Z operand - -p1 -- -p2", "", "port=1"},

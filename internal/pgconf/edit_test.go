@@ -68,13 +68,16 @@ func checkOneChange(t failer, before, after, name, value string) {
 
 func TestSet(t *testing.T) {
 	for name, tc := range map[string]struct{ before, after string }{
-		"only the value":      {" \tHuge_Pages  'try'\t# caf\xe9\r\n", " \tHuge_Pages  on\t# caf\xe9\r\n"},
-		"the last line":       {"huge_pages=on\nhuge_pages=off\n#huge_pages = try\n", "huge_pages=on\nhuge_pages=on\n#huge_pages = try\n"},
-		"no separator":        {"huge_pages'try'", "huge_pages'on'"},
-		"already set":         {"huge_pages = 'on'\n", "huge_pages = 'on'\n"},
-		"the stock line":      {"#huge_pages = try\t\t# on, off, or try\n\t\t# (restart)\n", "huge_pages = on\t\t# on, off, or try\n\t\t# (restart)\n"},
-		"the first comment":   {" #huge_pages = on\n#huge_pages = off\n", " huge_pages = on\n#huge_pages = off\n"},
-		"prose":               {"#huge_pages = on is best\n#huge_pages rocks\n#  huge_pages = x\n", "#huge_pages = on is best\n#huge_pages rocks\n#  huge_pages = x\nhuge_pages = on\n"},
+		"only the value": {" \tHuge_Pages  'try'\t# caf\xe9\r\n", " \tHuge_Pages  on\t# caf\xe9\r\n"},
+		"the last line": {"huge_pages=on\nhuge_pages=off\n#huge_pages = try\n",
+			"huge_pages=on\nhuge_pages=on\n#huge_pages = try\n"},
+		"no separator": {"huge_pages'try'", "huge_pages'on'"},
+		"already set":  {"huge_pages = 'on'\n", "huge_pages = 'on'\n"},
+		"the stock line": {"#huge_pages = try\t\t# on, off, or try\n\t\t# (restart)\n",
+			"huge_pages = on\t\t# on, off, or try\n\t\t# (restart)\n"},
+		"the first comment": {" #huge_pages = on\n#huge_pages = off\n", " huge_pages = on\n#huge_pages = off\n"},
+		"prose": {"#huge_pages = on is best\n#huge_pages rocks\n#  huge_pages = x\n",
+			"#huge_pages = on is best\n#huge_pages rocks\n#  huge_pages = x\nhuge_pages = on\n"},
 		"a longer name":       {"#huge_pages_status = x\n", "#huge_pages_status = x\nhuge_pages = on\n"},
 		"empty":               {"", "huge_pages = on\n"},
 		"no final newline":    {"a=1", "a=1\nhuge_pages = on\n"},

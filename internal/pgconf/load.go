@@ -96,7 +96,8 @@ func (l *loader) loadFile(r reference) error {
 		return r.fail(errors.New("it makes a file include itself. Remove that line"))
 	}
 	if len(l.open) > maxDepth {
-		return r.fail(fmt.Errorf("includes nest more than %d deep, which PostgreSQL refuses. Include the file from higher up", maxDepth))
+		return r.fail(fmt.Errorf(
+			"includes nest more than %d deep, which PostgreSQL refuses. Include the file from higher up", maxDepth))
 	}
 	if err := l.countFile(r); err != nil {
 		return err

@@ -28,7 +28,8 @@ func linesSetting(names ...string) *rapid.Generator[[]string] {
 		text := oneOf(t, "start", "", "", " \t", "#", "# ") + oneOf(t, "name", names...) +
 			oneOf(t, "separator", " = ", "=", "\t") +
 			oneOf(t, "literal", "on", "'on'", "try", "1GB", "''", `'a''#\\'`)
-		return oneOf(t, "text", text, text, "") + oneOf(t, "tail", "", " ", "#c", "\t# caf\xe9") + oneOf(t, "ending", "\n", "\r\n")
+		return oneOf(t, "text", text, text, "") + oneOf(t, "tail", "", " ", "#c", "\t# caf\xe9") +
+			oneOf(t, "ending", "\n", "\r\n")
 	}), 0, 8)
 }
 

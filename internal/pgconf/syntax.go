@@ -19,15 +19,18 @@ const (
 	integer = `[-+]?(?:0x[[:xdigit:]]+|\d+)[A-Za-z]*`
 	decimal = `[-+]?\d*\.\d*(?:[Ee][-+]?\d+)?`
 	quoted  = `'(?:[^'\\]|\\.|'')*'`
+
+	anyValue = word + `|` + integer + `|` + decimal + `|` + quoted
 )
 
 var (
 	leadingWord = regexp.MustCompile(`^` + word)
 	validName   = regexp.MustCompile(`^` + identifier + `(?:\.` + identifier + `)?$`)
-	valueToEnd  = regexp.MustCompile(`^(` + word + `|` + integer + `|` + decimal + `|` + quoted + `)[` + blanks + `]*(?:#|$)`)
+	valueToEnd  = regexp.MustCompile(`^(` + anyValue + `)[` + blanks + `]*(?:#|$)`)
 
 	errName  = errors.New("it does not start with the name of a setting")
-	errValue = errors.New("the name must be followed by exactly one value, in single quotes unless it is a plain word or number")
+	errValue = errors.New(
+		"the name must be followed by exactly one value, in single quotes unless it is a plain word or number")
 )
 
 // line is one line of a file, without its newline.

@@ -76,7 +76,8 @@ func ParseMemory(value string, unitBytes int64) (int64, error) {
 	number, unit, ok := cutNumber(value)
 	power := slices.Index(memoryUnits, unit)
 	if !ok || unit != "" && power < 0 {
-		return 0, errors.New("cannot parse size: it must be a number and at most one of the units B, kB, MB, GB and TB, in that case")
+		return 0, errors.New(
+			"cannot parse size: it must be a number and at most one of the units B, kB, MB, GB and TB, in that case")
 	}
 	// A fraction is first rounded to the next smaller unit: 0.3GB is 307MB.
 	if power > 0 {

@@ -18,7 +18,8 @@ func TestParseMemory(t *testing.T) {
 			t.Errorf("ParseMemory(%q, %d) = %d, %v; want %d", tc.value, tc.unit, got, err, tc.want)
 		}
 	}
-	for _, value := range []string{"", "MB", ".", "16TB", "1e308TB", "1e999", "1 M B", "1MB 1", "1s", "1e", "nan", "inf", "+.5GB", "0x"} {
+	for _, value := range []string{"", "MB", ".", "16TB", "1e308TB", "1e999", "1 M B", "1MB 1", "1s", "1e", "nan",
+		"inf", "+.5GB", "0x"} {
 		if got, err := ParseMemory(value, 8192); err == nil {
 			t.Errorf("ParseMemory(%q) = %d, want an error", value, got)
 		}
@@ -45,7 +46,8 @@ func TestParseInt(t *testing.T) {
 }
 
 func TestParseBool(t *testing.T) {
-	for value, want := range map[string]bool{"ON": true, "t": true, "Ye": true, "1": true, "of": false, "FAL": false, "n": false, "0": false} {
+	for value, want := range map[string]bool{"ON": true, "t": true, "Ye": true, "1": true, "of": false, "FAL": false,
+		"n": false, "0": false} {
 		if got, err := ParseBool(value); err != nil || got != want {
 			t.Errorf("ParseBool(%q) = %t, %v; want %t", value, got, err, want)
 		}

@@ -98,7 +98,8 @@ func setXattr(t *testing.T, r Root, path, name string, value []byte) {
 func acl(uid uint32) []byte {
 	const owner, user, group, mask, other, noID = 1, 2, 4, 0x10, 0x20, 1<<32 - 1
 	data := binary.LittleEndian.AppendUint32(nil, 2)
-	for _, entry := range [][3]uint32{{owner, 7, noID}, {user, 7, uid}, {group, 0, noID}, {mask, 7, noID}, {other, 0, noID}} {
+	for _, entry := range [][3]uint32{{owner, 7, noID}, {user, 7, uid}, {group, 0, noID}, {mask, 7, noID},
+		{other, 0, noID}} {
 		data = binary.LittleEndian.AppendUint32(data, entry[0]|entry[1]<<16)
 		data = binary.LittleEndian.AppendUint32(data, entry[2])
 	}

@@ -48,7 +48,8 @@ func fill(dir string, files map[string][]byte) error {
 	return nil
 }
 
-// ScratchIn makes an empty private directory in parent, for data too large for memory. Scratches finds it again by its label.
+// ScratchIn makes an empty private directory in parent, for data too large for memory.
+// Scratches finds it again by its label.
 func (r Root) ScratchIn(parent, label string) (string, error) {
 	return get(r, func() (string, error) { return os.MkdirTemp(parent, scratchPrefix+label) })
 }

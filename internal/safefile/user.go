@@ -32,12 +32,14 @@ func (u *User) do(f func() error) error {
 
 	runtime.LockOSThread()
 	defer func() {
-		if err := errors.Join(setID(unix.SYS_SETRESUID, 0), setID(unix.SYS_SETRESGID, gid), unix.Setgroups(groups)); err != nil {
+		err := errors.Join(setID(unix.SYS_SETRESUID, 0), setID(unix.SYS_SETRESGID, gid), unix.Setgroups(groups))
+		if err != nil {
 			panic(fmt.Sprintf("cannot take back root's rights: %v", err))
 		}
 		runtime.UnlockOSThread()
 	}()
-	if err := errors.Join(unix.Setgroups(u.Groups), setID(unix.SYS_SETRESGID, u.GID), setID(unix.SYS_SETRESUID, u.UID)); err != nil {
+	err = errors.Join(unix.Setgroups(u.Groups), setID(unix.SYS_SETRESGID, u.GID), setID(unix.SYS_SETRESUID, u.UID))
+	if err != nil {
 		return fmt.Errorf("cannot act as user %s: %w", u.Name, err)
 	}
 	return f()

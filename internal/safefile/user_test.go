@@ -36,7 +36,8 @@ func TestLinksLendAUserNoneOfRootsRights(t *testing.T) {
 			_, readErr := user.ReadFile(c.path)
 			_, appendErr := user.Append(c.path)
 			for call, err := range map[string]error{
-				"ReadFile": readErr, "Append": appendErr, "CanReplace": user.CanReplace(c.path), "Replace": user.Replace(c.path, []byte("new")),
+				"ReadFile": readErr, "Append": appendErr, "CanReplace": user.CanReplace(c.path),
+				"Replace": user.Replace(c.path, []byte("new")),
 			} {
 				if !errors.Is(err, fs.ErrPermission) {
 					t.Errorf("%s = %v, want a permission error", call, err)
@@ -66,7 +67,8 @@ func TestLinksSwappedInARaceLendNoneOfRootsRights(t *testing.T) {
 			var swapper sync.WaitGroup
 			swapper.Go(func() {
 				swap := func() {
-					_ = unix.Renameat2(unix.AT_FDCWD, r.Path("/pg/link"), unix.AT_FDCWD, r.Path(c.swapped), unix.RENAME_EXCHANGE)
+					_ = unix.Renameat2(unix.AT_FDCWD, r.Path("/pg/link"), unix.AT_FDCWD, r.Path(c.swapped),
+						unix.RENAME_EXCHANGE)
 				}
 				for !stop.Load() {
 					// A Replace may have renamed its file over the last link.
@@ -158,11 +160,13 @@ func TestTrustedNamesWhatOthersCouldWrite(t *testing.T) {
 	mkdir(t, r, "/tmp", 0o777|fs.ModeSticky)
 	mkdir(t, r, "/open", 0o777)
 	for path, mode := range map[string]fs.FileMode{
-		"/tmp/roots": 0o644, "/tmp/theirs": 0o644, "/open/conf": 0o600, "/etc/world": 0o666, "/etc/staff": 0o664, "/etc/acl": 0o600,
+		"/tmp/roots": 0o644, "/tmp/theirs": 0o644, "/open/conf": 0o600, "/etc/world": 0o666, "/etc/staff": 0o664,
+		"/etc/acl": 0o600,
 	} {
 		write(t, r, path, "", mode)
 	}
-	for link, target := range map[string]string{"/etc/good": "../tmp/roots", "/etc/bad": "/pg/conf", "/tmp/link": "/etc/conf", "/etc/loop": "loop"} {
+	for link, target := range map[string]string{"/etc/good": "../tmp/roots", "/etc/bad": "/pg/conf",
+		"/tmp/link": "/etc/conf", "/etc/loop": "loop"} {
 		must(t, os.Symlink(target, r.Path(link)))
 	}
 	give(t, r, "/tmp/theirs", "/tmp/link")
@@ -171,10 +175,12 @@ func TestTrustedNamesWhatOthersCouldWrite(t *testing.T) {
 
 	for path, want := range map[string]string{
 		"/etc/conf": "", "/etc/good": "", "/etc/not/yet": "", "/tmp/roots": "",
-		"/pg/roots": "/pg belongs", "/pg/absent": "/pg belongs", "/etc/bad": "/pg belongs", "/etc/../pg/conf": "/pg belongs",
+		"/pg/roots": "/pg belongs", "/pg/absent": "/pg belongs", "/etc/bad": "/pg belongs",
+		"/etc/../pg/conf":    "/pg belongs",
 		"/absent/../pg/conf": "/pg belongs", "/tmp/theirs": "/tmp/theirs belongs", "/tmp/link": "/tmp/link belongs",
 		"/tmp": "/tmp can be written", "/tmp/": "/tmp can be written", "/open/conf": "/open can be written",
-		"/etc/world": "/etc/world can be written", "/etc/staff": "/etc/staff can be written", "/etc/acl": "/etc/acl can be written",
+		"/etc/world": "/etc/world can be written", "/etc/staff": "/etc/staff can be written",
+		"/etc/acl":  "/etc/acl can be written",
 		"/etc/loop": "cannot follow",
 	} {
 		if err := r.Trusted(path); (err == nil) != (want == "") || err != nil && !strings.HasPrefix(err.Error(), want) {

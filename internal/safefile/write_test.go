@@ -93,7 +93,8 @@ func TestOddFilesAreRefusedWithoutWaiting(t *testing.T) {
 	r := tree(t)
 	mkdir(t, r, "/dir", 0o755)
 	write(t, r, "/huge", "", 0o644)
-	must(t, unix.Mkfifo(r.Path("/fifo"), 0o644), os.Symlink("/dev/zero", r.Path("/device")), os.Truncate(r.Path("/huge"), 1<<36))
+	must(t, unix.Mkfifo(r.Path("/fifo"), 0o644), os.Symlink("/dev/zero", r.Path("/device")),
+		os.Truncate(r.Path("/huge"), 1<<36))
 	read := func(path string) error { _, err := r.ReadFile(path); return err }
 	for _, c := range []struct {
 		want string
@@ -138,7 +139,8 @@ func TestAFullDiskLeavesTheOldFileWhole(t *testing.T) {
 	for _, filler := range []int{0, 1 << 20} {
 		_ = os.WriteFile(r.Path("/filler"), make([]byte, filler), 0o600)
 		content := make([]byte, 1<<20)
-		for _, err := range []error{r.As(nobody).Replace("/conf", content), r.Put("/conf", content, 0o644), r.Put("/new", content, 0o644)} {
+		for _, err := range []error{r.As(nobody).Replace("/conf", content), r.Put("/conf", content, 0o644),
+			r.Put("/new", content, 0o644)} {
 			if !errors.Is(err, unix.ENOSPC) {
 				t.Errorf("got %v, want no space", err)
 			}

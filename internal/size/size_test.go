@@ -7,8 +7,9 @@ import (
 
 func TestUsualSpellingsAreReadExactly(t *testing.T) {
 	for want, spellings := range map[Bytes][]string{
-		0:         {"0", "0MB", "0.0 GB"},
-		2 * MB:    {"2M", "2m", "2MB", "2mb", "2Mi", "2 MiB", "2\u00a0MB", "2048kB", "2048 KB", "2097152", "2097152 bytes", " 2MB\r\n"},
+		0: {"0", "0MB", "0.0 GB"},
+		2 * MB: {"2M", "2m", "2MB", "2mb", "2Mi", "2 MiB", "2\u00a0MB", "2048kB", "2048 KB", "2097152",
+			"2097152 bytes", " 2MB\r\n"},
 		1536 * MB: {"1.5GB", "1.50 G"},
 		102:       {"0.1kB"},
 		largest:   {"4096TB"},
@@ -36,7 +37,8 @@ func TestDoubtfulSizesAreRefusedWithTheCause(t *testing.T) {
 }
 
 func TestPageSizesArePowersOfTwo(t *testing.T) {
-	for text, want := range map[string]Bytes{"64k": 64 * KB, "2MB": 2 * MB, "1 GiB": GB, "3MB": 0, "2048": 0, "0": 0, "huge": 0} {
+	for text, want := range map[string]Bytes{"64k": 64 * KB, "2MB": 2 * MB, "1 GiB": GB, "3MB": 0, "2048": 0,
+		"0": 0, "huge": 0} {
 		if got, err := ParsePageSize(text); Bytes(got) != want || (err != nil) != (want == 0) {
 			t.Errorf("ParsePageSize(%q) = %d, %v; want %d", text, got, err, want)
 		}

@@ -45,7 +45,8 @@ func Services(root safefile.Root, glob string) []string {
 // Enabled reports whether something pulls the unit in at boot.
 func Enabled(root safefile.Root, name string) bool {
 	return slices.ContainsFunc(unitDirs, func(dir string) bool {
-		return slices.ContainsFunc(slices.Concat(root.Glob(dir+"/*.wants"), root.Glob(dir+"/*.requires")), func(wants string) bool {
+		linkDirs := slices.Concat(root.Glob(dir+"/*.wants"), root.Glob(dir+"/*.requires"))
+		return slices.ContainsFunc(linkDirs, func(wants string) bool {
 			_, err := root.Readlink(wants + "/" + name)
 			return err == nil
 		})
@@ -151,7 +152,8 @@ func normalize(content string) string {
 func (u *Unit) parse(file string, content []byte) error {
 	options, err := unit.DeserializeOptions(strings.NewReader(normalize(string(content))))
 	if errors.Is(err, unit.ErrLineTooLong) {
-		return fmt.Errorf("%s has a line over the limit of %d bytes: continue it with a backslash", file, unit.SYSTEMD_LINE_MAX)
+		return fmt.Errorf("%s has a line over the limit of %d bytes: continue it with a backslash", file,
+			unit.SYSTEMD_LINE_MAX)
 	} else if err != nil {
 		// The library's message quotes the line, which may hold a password.
 		return fmt.Errorf("%s is not a valid unit file: check it with systemd-analyze verify", file)

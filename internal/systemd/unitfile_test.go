@@ -50,8 +50,10 @@ func service(lines ...string) string { return "[Service]\n" + strings.Join(lines
 
 func TestUnitsGiveTheCommandOfTheNextStart(t *testing.T) {
 	pgdg := "# Override this with a drop-in.\n[Unit]\nDescription=A database\n\n" + service(
-		"Type=notify", "User=postgres", "# Where the data is", "Environment=PGDATA=/var/lib/pgsql/17/data/", "Environment=PG_OOM_ADJUST_VALUE=0",
-		"ExecStartPre=/usr/pgsql-17/bin/postgresql-17-check-db-dir ${PGDATA}", "ExecStart=/usr/pgsql-17/bin/postgres -D ${PGDATA}",
+		"Type=notify", "User=postgres", "# Where the data is", "Environment=PGDATA=/var/lib/pgsql/17/data/",
+		"Environment=PG_OOM_ADJUST_VALUE=0",
+		"ExecStartPre=/usr/pgsql-17/bin/postgresql-17-check-db-dir ${PGDATA}",
+		"ExecStart=/usr/pgsql-17/bin/postgres -D ${PGDATA}",
 	) + "[Install]\nWantedBy=multi-user.target\n"
 	plain := func(lines ...string) files { return files{lib + "pg.service": service(lines...)} }
 	for name, c := range map[string]struct {
@@ -59,23 +61,30 @@ func TestUnitsGiveTheCommandOfTheNextStart(t *testing.T) {
 		files files
 		want  string
 	}{
-		"PGDG": {"postgresql-17.service", files{lib + "postgresql-17.service": pgdg}, "/usr/pgsql-17/bin/postgres|-D|/var/lib/pgsql/17/data/"},
+		"PGDG": {"postgresql-17.service", files{lib + "postgresql-17.service": pgdg},
+			"/usr/pgsql-17/bin/postgres|-D|/var/lib/pgsql/17/data/"},
 		"PGDG with its data moved": {"postgresql-17.service", files{
-			lib + "postgresql-17.service": pgdg, etc + "postgresql-17.service.d/override.conf": service(`Environment="PGDATA=/srv/my data"`),
+			lib + "postgresql-17.service":                 pgdg,
+			etc + "postgresql-17.service.d/override.conf": service(`Environment="PGDATA=/srv/my data"`),
 		}, "/usr/pgsql-17/bin/postgres|-D|/srv/my data"},
 		"PGDG with a drop-in for every version": {"postgresql-17.service", files{
-			lib + "postgresql-17.service": pgdg, etc + "postgresql-.service.d/all.conf": service("Environment=PGDATA=/srv/%N"),
+			lib + "postgresql-17.service":          pgdg,
+			etc + "postgresql-.service.d/all.conf": service("Environment=PGDATA=/srv/%N"),
 		}, "/usr/pgsql-17/bin/postgres|-D|/srv/postgresql-17"},
 		"RHEL's template": {"postgresql@shop.service", files{
-			lib + "postgresql@.service":                 service("User=postgres", "ExecStart=/usr/bin/postmaster -D ${PGDATA}"),
+			lib + "postgresql@.service": service("User=postgres",
+				"ExecStart=/usr/bin/postmaster -D ${PGDATA}"),
 			etc + "postgresql@shop.service.d/30-x.conf": service("Environment=PGDATA=/srv/%i"),
 		}, "/usr/bin/postmaster|-D|/srv/shop"},
 		"Debian's template": {"postgresql@17-main.service", files{
-			"/lib/systemd/system/postgresql@.service": service("Type=forking", "ExecStart=-/usr/bin/pg_ctlcluster --skip-systemctl-redirect %i start"),
+			"/lib/systemd/system/postgresql@.service": service("Type=forking",
+				"ExecStart=-/usr/bin/pg_ctlcluster --skip-systemctl-redirect %i start"),
 		}, "/usr/bin/pg_ctlcluster|--skip-systemctl-redirect|17-main|start"},
-		"specifiers": {"pg@17-main.service", files{lib + "pg@.service": service("ExecStart=/p %I %p %n 5%%i")}, "/p|17/main|pg|pg@17-main.service|5%i"},
+		"specifiers": {"pg@17-main.service", files{lib + "pg@.service": service("ExecStart=/p %I %p %n 5%%i")},
+			"/p|17/main|pg|pg@17-main.service|5%i"},
 		"a copy in etc": {"pg.service", files{
-			lib + "pg.service": service("Environment=A=1", "ExecStart=/old"), etc + "pg.service": service("ExecStart=/new $A"),
+			lib + "pg.service": service("Environment=A=1", "ExecStart=/old"),
+			etc + "pg.service": service("ExecStart=/new $A"),
 		}, "/new"},
 		"resets": {"pg.service", files{
 			lib + "pg.service":          service("Environment=A=1", "ExecStart=/old"),
@@ -93,14 +102,17 @@ func TestUnitsGiveTheCommandOfTheNextStart(t *testing.T) {
 			etc + "service.d/2.conf":      service("Environment=A=generic"),
 			etc + "service.d/6.conf":      service("Environment=E=all"),
 		}, "/p|later|instance|all"},
-		"variables":                 {"pg.service", plain(`Environment="O=-c 'a=b c'"`, "ExecStart=/p $O ${O} x${NONE}y $NONE $$O $${O}"), "/p|-c|a=b c|-c 'a=b c'|xy|$O|${O}"},
+		"variables": {"pg.service", plain(`Environment="O=-c 'a=b c'"`,
+			"ExecStart=/p $O ${O} x${NONE}y $NONE $$O $${O}"), "/p|-c|a=b c|-c 'a=b c'|xy|$O|${O}"},
 		"no variables after a :":    {"pg.service", plain("Environment=A=1", "ExecStart=:/p ${A}"), "/p|${A}"},
 		"another argv[0] after a @": {"pg.service", plain("ExecStart=-@/p name -D /d"), "/p|-D|/d"},
-		"continued lines":           {"pg.service", plain(`ExecStart=/p \`, `  -a \`, `# -b \`, "; note", "  -c"), "/p|-a|-c"},
-		"a comment's backslash":     {"pg.service", plain(`# ExecStart=/old \`, "ExecStart=/p"), "/p"},
-		"a stray line":              {"pg.service", plain("oops", "ExecStart=/p"), "/p"},
-		"saved on Windows":          {"pg.service", files{lib + "pg.service": "\ufeff[Service]\r\nExecStart = /p \\\r\n -a\r\n"}, "/p|-a"},
-		"other sections":            {"pg.service", plain("ExecStart=/p", "[X-Notes]", "ExecStart=/q"), "/p"},
+		"continued lines": {"pg.service",
+			plain(`ExecStart=/p \`, `  -a \`, `# -b \`, "; note", "  -c"), "/p|-a|-c"},
+		"a comment's backslash": {"pg.service", plain(`# ExecStart=/old \`, "ExecStart=/p"), "/p"},
+		"a stray line":          {"pg.service", plain("oops", "ExecStart=/p"), "/p"},
+		"saved on Windows": {"pg.service",
+			files{lib + "pg.service": "\ufeff[Service]\r\nExecStart = /p \\\r\n -a\r\n"}, "/p|-a"},
+		"other sections": {"pg.service", plain("ExecStart=/p", "[X-Notes]", "ExecStart=/q"), "/p"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u, root := c.files.unit(t, c.unit)
@@ -113,13 +125,15 @@ func TestUnitsGiveTheCommandOfTheNextStart(t *testing.T) {
 
 func TestEnvironmentFilesBeatTheUnit(t *testing.T) {
 	u, root := files{
-		lib + "pg.service": service("EnvironmentFile=/etc/pg.env", "EnvironmentFile=-/absent", "EnvironmentFile=-/etc/pg.d/*.env", "Environment=A=unit B=unit stray"),
+		lib + "pg.service": service("EnvironmentFile=/etc/pg.env", "EnvironmentFile=-/absent",
+			"EnvironmentFile=-/etc/pg.d/*.env", "Environment=A=unit B=unit stray"),
 		"/etc/pg.env": "A=file\r\n#B=comment\n;B=comment\nstray\n  C = \"two  words\" \nD='$a \\b'\n" +
 			"E=-c x='y  z'\nF=one \\\ntwo\nG=\"say \\\"a\\b\\\"\"\nH=\nI=\"two\nlines\"\n",
 		"/etc/pg.d/a.env": "J=glob",
 	}.unit(t, "pg.service")
 	want := map[string]string{
-		"A": "file", "B": "unit", "C": "two  words", "D": `$a \b`, "E": "-c x='y  z'", "F": "one two", "G": `say "a\b"`, "H": "", "I": "two\nlines", "J": "glob",
+		"A": "file", "B": "unit", "C": "two  words", "D": `$a \b`, "E": "-c x='y  z'", "F": "one two", "G": `say "a\b"`,
+		"H": "", "I": "two\nlines", "J": "glob",
 	}
 	if got := u.Environment(root); !maps.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
@@ -127,14 +141,16 @@ func TestEnvironmentFilesBeatTheUnit(t *testing.T) {
 }
 
 func TestGetNamesTheFileThatWins(t *testing.T) {
-	u, _ := files{lib + "pg.service": service("User=a"), etc + "pg.service.d/x.conf": service("User=b")}.unit(t, "pg.service")
+	u, _ := files{lib + "pg.service": service("User=a"),
+		etc + "pg.service.d/x.conf": service("User=b")}.unit(t, "pg.service")
 	if value, file := u.Get("User"); value != "b" || file != etc+"pg.service.d/x.conf" {
 		t.Errorf("got %q from %q", value, file)
 	}
 }
 
 func TestAbsentAndMaskedUnitsDoNotExist(t *testing.T) {
-	root := files{lib + "a.service": service(), etc + "a.service": "-> /dev/null", lib + "b.service": service(), etc + "b.service": ""}.tree(t)
+	root := files{lib + "a.service": service(), etc + "a.service": "-> /dev/null", lib + "b.service": service(),
+		etc + "b.service": ""}.tree(t)
 	for _, name := range []string{"a.service", "b.service", "c.service"} {
 		if _, err := ReadUnit(root, name); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s: %v", name, err)
@@ -144,9 +160,11 @@ func TestAbsentAndMaskedUnitsDoNotExist(t *testing.T) {
 
 func TestABrokenUnitIsNamedAndNotQuoted(t *testing.T) {
 	const secret = "Environment=PGPASSWORD=hunter2"
-	for want, content := range map[string]string{"is not a valid": "[Service] " + secret, "has a line over": service(secret + strings.Repeat("x", 5000))} {
+	for want, content := range map[string]string{"is not a valid": "[Service] " + secret,
+		"has a line over": service(secret + strings.Repeat("x", 5000))} {
 		_, err := ReadUnit(files{lib + "pg.service": content}.tree(t), "pg.service")
-		if err == nil || !strings.Contains(err.Error(), lib+"pg.service "+want) || strings.Contains(err.Error(), "hunter2") {
+		if err == nil || !strings.Contains(err.Error(), lib+"pg.service "+want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -154,11 +172,13 @@ func TestABrokenUnitIsNamedAndNotQuoted(t *testing.T) {
 
 func TestServicesIncludeEnabledInstancesAndNoTemplate(t *testing.T) {
 	root := files{
-		lib + "postgresql.service": "", etc + "postgresql.service": "", lib + "postgresql@.service": "", lib + "cron.service": "",
+		lib + "postgresql.service": "", etc + "postgresql.service": "", lib + "postgresql@.service": "",
+		lib + "cron.service": "",
 		"/run/systemd/generator/postgresql.service.wants/postgresql@17-main.service": "-> " + lib + "postgresql@.service",
 	}.tree(t)
 	got := Services(root, "postgres*")
-	if !slices.Equal(got, []string{"postgresql.service", "postgresql@17-main.service"}) || Enabled(root, got[0]) || !Enabled(root, got[1]) {
+	if !slices.Equal(got, []string{"postgresql.service", "postgresql@17-main.service"}) || Enabled(root, got[0]) ||
+		!Enabled(root, got[1]) {
 		t.Errorf("got %q, or the wrong one is enabled", got)
 	}
 }
@@ -190,7 +210,8 @@ func TestQuoteMakesOneLiteralArgument(t *testing.T) {
 
 // FuzzUnit reads one text as a unit and as an environment file, and passes it through Quote and back.
 func FuzzUnit(f *testing.F) {
-	for _, seed := range []string{"", service(`Environment="A=b c"`, `ExecStart=-@/p $A \`, "${A} %i", "Slice=a-b.slice"), `%n ${A} $$ "'\`, "A='b'\nC=\"d\\\n\""} {
+	for _, seed := range []string{"", service(`Environment="A=b c"`, `ExecStart=-@/p $A \`, "${A} %i",
+		"Slice=a-b.slice"), `%n ${A} $$ "'\`, "A='b'\nC=\"d\\\n\""} {
 		f.Add(seed)
 	}
 	root := safefile.Root{Dir: f.TempDir()}

@@ -33,7 +33,8 @@ func compare(b *testing.B, turns int, target float64, base, subject side) {
 		slices.Sort(all)
 		medians[i] = milliseconds(all[(len(all)-1)/2]+all[len(all)/2]) / 2
 		b.ReportMetric(medians[i], sides[i].name+"-ms")
-		b.Logf("%s: median %.1f ms of %d, from %.1f to %.1f", sides[i].name, medians[i], len(all), milliseconds(all[0]), milliseconds(all[len(all)-1]))
+		b.Logf("%s: median %.1f ms of %d, from %.1f to %.1f", sides[i].name, medians[i], len(all), milliseconds(all[0]),
+			milliseconds(all[len(all)-1]))
 	}
 	b.ReportMetric(0, "ns/op") // hides the time of the whole benchmark, which says nothing
 	report(b, "ratio", medians[1]/medians[0], target)

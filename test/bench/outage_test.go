@@ -15,7 +15,8 @@ const dirtying = 6 * time.Second
 func BenchmarkOutage(b *testing.B) {
 	rig.Real(b)
 	// Checkpoints are far apart, as on a server that is tuned for writing.
-	c := rig.NewCluster(b, "shared_buffers = 1GB", "max_wal_size = 4GB", "checkpoint_timeout = 30min", "synchronous_commit = off")
+	c := rig.NewCluster(b, "shared_buffers = 1GB", "max_wal_size = 4GB", "checkpoint_timeout = 30min",
+		"synchronous_commit = off")
 	moveToDisk(b, c)
 	c.Start()
 	rig.Must(b, c.Run("pgbench", "--initialize", "--quiet", "--fillfactor=90", "--scale=55"))
@@ -46,9 +47,11 @@ func moveToDisk(b *testing.B, c *rig.Cluster) {
 	c.Set("min_wal_size = 80MB")
 }
 
-// outage runs a command that restarts the server under write load, and returns the longest that a client went without a commit.
+// outage runs a command that restarts the server under write load, and returns the longest that a client went
+// without a commit.
 func outage(b *testing.B, c *rig.Cluster, restart *exec.Cmd) []time.Duration {
-	load := c.Command("pgbench", "--builtin=simple-update", "--protocol=prepared", "--no-vacuum", "--client=4", "--time=120")
+	load := c.Command("pgbench", "--builtin=simple-update", "--protocol=prepared", "--no-vacuum",
+		"--client=4", "--time=120")
 	rig.Must(b, load.Start())
 	defer func() {
 		_ = load.Process.Kill() // the restart has usually ended it

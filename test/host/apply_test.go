@@ -67,7 +67,8 @@ func TestThePoolShrinksOnlyOnceTheServerHasLetGo(t *testing.T) {
 	pid, large := c.PID(), rig.Pool(t)
 	c.Set("shared_buffers = 16MB")
 
-	small := apply(t).Want(0, "applied").WantSteps("file").WantFinding("info", "pages-still-held").Cluster(c.DataDir).PagesNeeded
+	small := apply(t).Want(0, "applied").WantSteps("file").WantFinding("info", "pages-still-held").
+		Cluster(c.DataDir).PagesNeeded
 	rig.Equal(t, "the postmaster", c.PID(), pid)
 	rig.Equal(t, "vm.nr_hugepages", rig.Sh(t, "cat /proc/sys/vm/nr_hugepages"), strconv.Itoa(large))
 	// Crash recovery maps the old size again.
@@ -122,10 +123,12 @@ func TestARestartKeepsOptionsEnvironmentAndLogWhateverTheNames(t *testing.T) {
 	c.WantHuge(true)
 	rig.Equal(t, "max_connections", c.SQL("show max_connections"), "30")
 	process := fmt.Sprintf("/proc/%d/", c.PID())
-	rig.Equal(t, "the quoted option", strings.Contains(rig.Read(t, process+"cmdline"), "\x00"+`application_name=a "b" $c`+"\x00"), true)
+	rig.Equal(t, "the quoted option",
+		strings.Contains(rig.Read(t, process+"cmdline"), "\x00"+`application_name=a "b" $c`+"\x00"), true)
 	rig.Equal(t, "the environment", strings.Contains(rig.Read(t, process+"environ"), "TEST_MARK=kept"), true)
 	rig.Equal(t, "the log", strings.Contains(rig.Read(t, c.Log), "redirecting log output"), true)
-	rig.Equal(t, "ignored hang-ups", rig.Sh(t, `echo $((0x$(awk '/^SigIgn/ { print $2 }' "$1") & 1))`, process+"status"), "0")
+	rig.Equal(t, "ignored hang-ups",
+		rig.Sh(t, `echo $((0x$(awk '/^SigIgn/ { print $2 }' "$1") & 1))`, process+"status"), "0")
 	rollback(t).Want(0, "applied")
 }
 
@@ -153,17 +156,20 @@ func TestDebiansLayoutWithoutSystemd(t *testing.T) {
 	rig.Equal(t, "a way back through pg_ctl", strings.Contains(rollback(t, "--dry-run").Stdout, "up with pg_ctl ("), true)
 
 	// Another user sees less, and is told so.
-	seen := rig.Command(t, []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}, "status").Report().Want(0, "unchanged")
+	seen := rig.Command(t, []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}, "status").
+		Report().Want(0, "unchanged")
 	rig.Equal(t, "on huge pages, without root", seen.Cluster(major+"/up").OnHugePages, true)
 	rig.Equal(t, "sizing, without root", seen.Cluster(major+"/up").Sizing, "estimate")
-	rig.Command(t, []string{"setpriv", "--reuid=nobody"}, "apply", "--yes").Report().Want(1, "refused").WantError("needs-root")
+	rig.Command(t, []string{"setpriv", "--reuid=nobody"}, "apply", "--yes").Report().Want(1, "refused").
+		WantError("needs-root")
 }
 
 func TestATemplateMayOwnTheConfiguration(t *testing.T) {
 	c := running(t)
 	rig.Policy(t, "[postgres]\nedit_config = false\n[pool]\nheadroom = \"4MB\"\n[boot]\nreserve = \"none\"")
 	files := c.Files()
-	report := apply(t).Want(0, "applied").WantSteps("pool restart").WantFinding("warning", "setting-unmanaged").WantFinding("warning", "not-persisted")
+	report := apply(t).Want(0, "applied").WantSteps("pool restart").WantFinding("warning", "setting-unmanaged").
+		WantFinding("warning", "not-persisted")
 	c.WantHuge(true)
 	rig.Equal(t, "the pool", rig.Pool(t), report.Cluster(c.DataDir).PagesNeeded+2)
 	rig.Equal(t, "the files", c.Files(), files)
@@ -198,7 +204,8 @@ func TestAnotherCountForTheBootIsDisabledAndComesBack(t *testing.T) {
 	apply(t).WantRefusal("sysctl-conflict", "/run/sysctl.d/zzzz-late.conf:2")
 	rig.Must(t, os.RemoveAll("/run/sysctl.d"))
 
-	apply(t).Want(0, "applied").WantSteps("pool file file setting restart").WantFinding("warning", "sysctl-conflict", "/etc/sysctl.conf:2")
+	apply(t).Want(0, "applied").WantSteps("pool file file setting restart").
+		WantFinding("warning", "sysctl-conflict", "/etc/sysctl.conf:2")
 	rig.Equal(t, "sysctl.conf", rig.Read(t, "/etc/sysctl.conf"), "vm.swappiness = 1\n#pghuge-disabled# vm/nr_hugepages=7")
 	apply(t).Want(0, "unchanged")
 	rollback(t).Want(0, "applied")

@@ -31,7 +31,8 @@ func newBenchRig(t *testing.T) benchRig {
 }
 
 func (b benchRig) command(args ...string) *rig.Run {
-	return rig.Command(b.t, nil, append([]string{"bench", "--dir", b.dir, "--shared-buffers=16MB", "--clients=2", "--rounds=2", "--seconds=1"}, args...)...)
+	return rig.Command(b.t, nil, append([]string{"bench", "--dir", b.dir, "--shared-buffers=16MB", "--clients=2",
+		"--rounds=2", "--seconds=1"}, args...)...)
 }
 
 // processes counts those that work in the benchmark's directory or connect to it.
@@ -89,10 +90,12 @@ func TestBenchMeasuresBothSidesAndGates(t *testing.T) {
 		}
 	}
 	rig.Must(t, json.Unmarshal([]byte(report.Stdout), &printed))
-	rig.Equal(t, "the page sizes", fmt.Sprint(printed.Bench.Rounds), fmt.Sprintf("[{%d} {2097152} {2097152} {%[1]d}]", os.Getpagesize()))
+	rig.Equal(t, "the page sizes", fmt.Sprint(printed.Bench.Rounds),
+		fmt.Sprintf("[{%d} {2097152} {2097152} {%[1]d}]", os.Getpagesize()))
 	rig.Equal(t, "huge pages faulting less", printed.Bench.Gain.Faults.Percent < 0, true)
 
-	b.command("--compare", file, "--clients=3").Report().Want(1, "refused").WantError("not-comparable", "--clients was 2 and is 3")
+	b.command("--compare", file, "--clients=3").Report().Want(1, "refused").
+		WantError("not-comparable", "--clients was 2 and is 3")
 	// No machine reaches this baseline, however its rounds scatter.
 	rig.Sh(t, `sed -i -E 's/"tps": [0-9.]+/"tps": 1e9/' "$1"`, file)
 	rig.Pghuge(t, "bench", "--dir", b.dir, "--compare", file).Want(1, "refused").WantError("regression", "on 2MB pages")
@@ -139,7 +142,8 @@ func TestABenchWhoseServerDiesLeavesNothing(t *testing.T) {
 
 func TestBenchRefusesBeforeAnyLoad(t *testing.T) {
 	b := newBenchRig(t)
-	for _, args := range []string{"--rounds=1", "--clients=0", "--shared-buffers=0MB", "--compare=", "--workload=tpcc", "--user=root", "--pgdata=/srv", "--save=/nowhere/x", "--tolerance=5"} {
+	for _, args := range []string{"--rounds=1", "--clients=0", "--shared-buffers=0MB", "--compare=", "--workload=tpcc",
+		"--user=root", "--pgdata=/srv", "--save=/nowhere/x", "--tolerance=5"} {
 		b.command(args).Report().Want(64, "refused").WantError("usage")
 	}
 	b.command("--compare=/etc/passwd").Report().WantError("baseline-invalid")

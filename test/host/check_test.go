@@ -44,7 +44,8 @@ func TestCheckForeseesACrashRecoveryThatFails(t *testing.T) {
 	rig.Must(t, err)
 	rig.Must(t, syscall.Kill(writer, syscall.SIGKILL))
 	rig.Await(t, "the recovery has failed", func() bool { return c.PID() == 0 })
-	rig.Equal(t, "the cause in the log", strings.Contains(rig.Read(t, c.Log), "could not map anonymous shared memory"), true)
+	rig.Equal(t, "the cause in the log",
+		strings.Contains(rig.Read(t, c.Log), "could not map anonymous shared memory"), true)
 	wantCheck(t, 2).WantFinding("blocker", "start-would-fail")
 }
 

@@ -43,5 +43,6 @@ func TestEveryFindingAndErrorIDIsExplained(t *testing.T) {
 }
 
 func TestEveryTestThatTheDocsNameExists(t *testing.T) {
-	wantWithin(t, captures(t, ".md", "`(Test\\w+)`"), captures(t, "_test.go", `func (Test\w+)`), "the docs name %s, which is no test")
+	wantWithin(t, captures(t, ".md", "`(Test\\w+)`"), captures(t, "_test.go", `func (Test\w+)`),
+		"the docs name %s, which is no test")
 }

@@ -25,12 +25,14 @@ func TestPatroniMembersThatCannotSimplyBeRestarted(t *testing.T) {
 
 	t.Log("with no answer only the pool is set up")
 	rig.Write(t, replica.YAML, strings.ReplaceAll(yaml, replica.REST, rig.FreeAddress(t)))
-	apply(t, only, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file").WantFinding("warning", "patroni-unreachable", "patronictl restart test b")
+	apply(t, only, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file").
+		WantFinding("warning", "patroni-unreachable", "patronictl restart test b")
 	rig.Write(t, replica.YAML, yaml)
 
 	t.Log("in a paused cluster nothing restarts")
 	replica.SetPause(true)
-	wantNoSecret(t, apply(t, only, "--detailed-exitcode").Want(3, "applied").WantSteps("patroni-setting").WantFinding("warning", "patroni-paused"))
+	wantNoSecret(t, apply(t, only, "--detailed-exitcode").Want(3,
+		"applied").WantSteps("patroni-setting").WantFinding("warning", "patroni-paused"))
 	rig.Equal(t, "the replica's postmaster", replica.PID(), pid)
 	replica.SetPause(false)
 	apply(t, only).Want(0, "applied").WantSteps("restart")

@@ -23,9 +23,12 @@ func TestAPendingEditThatBreaksAnyStartIsRefused(t *testing.T) {
 		{name: "missing library", setting: "shared_preload_libraries = nothing", id: "sizing-failed", mention: "nothing"},
 		{name: "missing TLS key", setting: "ssl = on", id: "start-would-fail", mention: "server.crt"},
 		{name: "broken pg_hba.conf", hba: "local all all trust\nhost all all\n", id: "start-would-fail", mention: "line 2"},
-		{name: "missing socket directory", setting: "unix_socket_directories = '/nowhere'", id: "start-would-fail", mention: "/nowhere"},
-		{name: "closed log directory", setting: "logging_collector = on\nlog_directory = '/root'", id: "start-would-fail", mention: "/root"},
-		{name: "port in use", setting: fmt.Sprint("listen_addresses = '127.0.0.1'\nport = ", taken.Addr().(*net.TCPAddr).Port), id: "start-would-fail", mention: "in use"},
+		{name: "missing socket directory", setting: "unix_socket_directories = '/nowhere'", id: "start-would-fail",
+			mention: "/nowhere"},
+		{name: "closed log directory", setting: "logging_collector = on\nlog_directory = '/root'",
+			id: "start-would-fail", mention: "/root"},
+		{name: "port in use", setting: fmt.Sprint("listen_addresses = '127.0.0.1'\nport = ",
+			taken.Addr().(*net.TCPAddr).Port), id: "start-would-fail", mention: "in use"},
 		{name: "System V memory", setting: "shared_memory_type = sysv", id: "sysv-memory", mention: "postgresql.conf"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -62,7 +65,8 @@ func TestEveryBlockerIsReportedTogether(t *testing.T) {
 	c.Set("shared_buffers = 1TB")
 	c.Write("pg_hba.conf", "nonsense\n")
 	defer untouched(t, c)()
-	apply(t).WantRefusal("setting-overridden").WantRefusal("start-would-fail").WantRefusal("memory-share", "limit is 80%").WantRefusal("memory-floor")
+	apply(t).WantRefusal("setting-overridden").WantRefusal("start-would-fail").
+		WantRefusal("memory-share", "limit is 80%").WantRefusal("memory-floor")
 }
 
 func TestAReadOnlyProcIsRefusedAsTheHosts(t *testing.T) {
@@ -80,7 +84,8 @@ func TestABaseBackupAndAStandbyAreWarnedOf(t *testing.T) {
 	standby.Start(fmt.Sprint("-p ", standby.Port))
 	primary.SQL("alter system set synchronous_standby_names = '*'")
 	primary.SQL("select pg_reload_conf()")
-	backup := primary.Command("pg_basebackup", "--max-rate=32k", "-X", "none", "-c", "fast", "-D", "/var/lib/postgresql/backup")
+	backup := primary.Command("pg_basebackup", "--max-rate=32k", "-X", "none", "-c", "fast", "-D",
+		"/var/lib/postgresql/backup")
 	rig.Must(t, backup.Start())
 	defer func() { _, _ = backup.Process.Kill(), backup.Wait() }()
 	rig.Await(t, "the backup runs", func() bool {

@@ -81,7 +81,8 @@ func TestAStrangersServerNeitherCountsNorRuns(t *testing.T) {
 func TestNoPasswordLeavesItsFile(t *testing.T) {
 	rig.Real(t)
 	conninfo := "primary_conninfo = 'host=db password=" + rig.Secret + "'"
-	c := rig.NewCluster(t, conninfo, "huge_pages = try", conninfo).Start("-c 'archive_command=PGPASSWORD=" + rig.Secret + " true'")
+	c := rig.NewCluster(t, conninfo, "huge_pages = try", conninfo).
+		Start("-c 'archive_command=PGPASSWORD=" + rig.Secret + " true'")
 	wantNoSecret(t, plan(t, "--out", "/var/lib/plan.json", "--log-level=trace").Want(0, "planned"))
 	wantNoSecret(t, apply(t, "--log-level=trace").Want(0, "applied"))
 	wantNoSecret(t, rig.Pghuge(t, "history"))
@@ -96,5 +97,6 @@ func TestNoPasswordLeavesItsFile(t *testing.T) {
 func TestAStateDirectoryThatOthersControlIsRefused(t *testing.T) {
 	c := running(t)
 	defer untouched(t, c)()
-	apply(t, "--state-dir", "/var/lib/postgresql/state").Want(1, "refused").WantError("journal-unusable", "/var/lib/postgresql")
+	apply(t, "--state-dir", "/var/lib/postgresql/state").Want(1, "refused").
+		WantError("journal-unusable", "/var/lib/postgresql")
 }

@@ -19,7 +19,8 @@ func promtool(t *testing.T) string {
 }
 
 func TestPromtoolAcceptsTheRulesAndTheyFire(t *testing.T) {
-	rig.Sh(t, `cd "$2" && "$1" check rules pghuge.rules.yml && "$1" test rules testdata/alerts.yml`, promtool(t), rig.Repo()+"/packaging/prometheus")
+	rig.Sh(t, `cd "$2" && "$1" check rules pghuge.rules.yml && "$1" test rules testdata/alerts.yml`, promtool(t),
+		rig.Repo()+"/packaging/prometheus")
 }
 
 func TestPromtoolAcceptsTheMetricsWhateverAClusterIsCalled(t *testing.T) {

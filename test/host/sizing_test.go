@@ -17,7 +17,8 @@ func TestThePlannedCountStartsTheServerAndOneFewerDoesNot(t *testing.T) {
 		t.Run(strconv.Itoa(major), func(t *testing.T) {
 			rig.Real(t)
 			c := rig.NewClusterOf(t, major).Start()
-			c.Set("shared_buffers = 100MB", "max_connections = 300", "shared_preload_libraries = pg_stat_statements", "pg_stat_statements.max = 50000")
+			c.Set("shared_buffers = 100MB", "max_connections = 300", "shared_preload_libraries = pg_stat_statements",
+				"pg_stat_statements.max = 50000")
 			cluster := apply(t).Want(0, "applied").Cluster(c.DataDir)
 			rig.Equal(t, "the version", cluster.Version, major)
 			rig.Equal(t, "the pool", rig.Pool(t), cluster.PagesNeeded)
@@ -61,7 +62,8 @@ func TestASilentFallbackAndIdlePagesAreReported(t *testing.T) {
 	rig.SetPool(t, 32)
 	c := rig.NewCluster(t, "shared_buffers = 64MB").Start()
 	for _, command := range []string{"status", "plan"} {
-		report := rig.Pghuge(t, command).WantFinding("warning", "silent-fallback").WantFinding("warning", "idle-pages", "64 MiB")
+		report := rig.Pghuge(t, command).WantFinding("warning", "silent-fallback").
+			WantFinding("warning", "idle-pages", "64 MiB")
 		rig.Equal(t, "the target", report.Pools[0].Target, report.Cluster(c.DataDir).PagesNeeded)
 		rig.Equal(t, "the page size", report.Cluster(c.DataDir).PageSizeActual, 4096)
 	}
@@ -77,7 +79,8 @@ func TestPendingSettingsAreSizedWithoutTouchingTheServer(t *testing.T) {
 	c.SQL("checkpoint")
 	tree, check := rig.Sh(t, listing, c.DataDir), untouched(t, c)
 
-	report := plan(t).Want(0, "planned").WantFinding("warning", "pending-settings", "max_connections = 1000 (now 100)", "shared_preload_libraries")
+	report := plan(t).Want(0, "planned").
+		WantFinding("warning", "pending-settings", "max_connections = 1000 (now 100)", "shared_preload_libraries")
 	check()
 	rig.Equal(t, "the data directory", rig.Sh(t, listing, c.DataDir), tree)
 	need := report.Cluster(c.DataDir).PagesNeeded

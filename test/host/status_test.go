@@ -59,11 +59,13 @@ func TestStatusShowsItsEvidenceAndWhatItCouldNotSee(t *testing.T) {
 	rig.Equal(t, "having page tables and CPUs", cluster.Activity.PageTables > 0 && seen.Host.CPUs > 0, true)
 	explained := slices.ContainsFunc(seen.Unseen, func(what string) bool { return strings.Contains(what, "s_lock") })
 	rig.Equal(t, "having a share of s_lock, or else a reason", cluster.Activity.Sample.SpinShare != nil, !explained)
-	if exec.Command("perf", "record", "-e", "cpu-clock:u", "-N", "-o", t.TempDir()+"/data", "true").Run() == nil && explained {
+	if exec.Command("perf", "record", "-e", "cpu-clock:u", "-N", "-o", t.TempDir()+"/data", "true").
+		Run() == nil && explained {
 		t.Errorf("perf works here, and status says %q", seen.Unseen)
 	}
 
-	report := rig.Command(t, []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}, "status", "--pgdata", c.DataDir).Report()
+	report := rig.Command(t, []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"}, "status",
+		"--pgdata", c.DataDir).Report()
 	seen = decoded[evidence](t, report)
 	rig.Equal(t, "the connections, without root", seen.Clusters[0].Activity.Connections, 1)
 	rig.Equal(t, "max_connections, without root", seen.Clusters[0].MaxConnections, nil)
@@ -83,7 +85,8 @@ func TestSizeSaysWhatARealClusterWouldNeed(t *testing.T) {
 			rig.Real(t)
 			c := rig.NewClusterOf(t, major, "shared_buffers = 120GB", "max_connections = 1024", "wal_buffers = 64MB")
 			ask := func(binDir string) sized {
-				return decoded[sized](t, rig.Pghuge(t, "size", "--shared-buffers", "120GB", "--connections", "1024", "--set", "wal_buffers=64MB", "--bindir", binDir))
+				return decoded[sized](t, rig.Pghuge(t, "size", "--shared-buffers", "120GB", "--connections", "1024",
+					"--set", "wal_buffers=64MB", "--bindir", binDir))
 			}
 			need := rig.Pghuge(t, "status", "--pgdata", c.DataDir, "--bindir", c.BinDir).Cluster(c.DataDir).SharedMemory
 			exact, estimate := ask(c.BinDir).Size, ask("/nowhere").Size

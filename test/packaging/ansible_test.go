@@ -75,7 +75,8 @@ func TestPatroniDoesNotGoPastAReplicaThatOwesItsRestart(t *testing.T) {
 
 func TestPatroniTakesNoOtherChoiceForTheLeader(t *testing.T) {
 	f := newFleet(t)
-	f.Play("pghuge.postgresql.patroni", "-e", "pghuge_patroni_leader=switchover").WantExit(2).WantText("Leave them out of --extra-vars")
+	f.Play("pghuge.postgresql.patroni", "-e", "pghuge_patroni_leader=switchover").WantExit(2).
+		WantText("Leave them out of --extra-vars")
 	f.wantLog("")
 }
 
@@ -92,8 +93,10 @@ func TestOptionsReachPghugeAsText(t *testing.T) {
 		"pghuge_clusters": []string{"--all", "17/main"}, "pghuge_pgdata": []string{"/srv/my $HOME; `id` *"},
 		"pghuge_page_size": "1GB", "pghuge_at_boot": true, "pghuge_no_restart": true, "pghuge_patroni_leader": "restart",
 	}
-	const common = "--json|--yes|--cluster=--all|--cluster=17/main|--pgdata=/srv/my $HOME; `id` *|--no-restart|--patroni-leader=restart|"
-	for state, want := range map[string]string{"present": "apply|" + common + "--at-boot|--page-size=1GB|", "absent": "rollback|--all|" + common} {
+	const common = "--json|--yes|--cluster=--all|--cluster=17/main|--pgdata=/srv/my $HOME; " +
+		"`id` *|--no-restart|--patroni-leader=restart|"
+	for state, want := range map[string]string{"present": "apply|" + common + "--at-boot|--page-size=1GB|",
+		"absent": "rollback|--all|" + common} {
 		vars["pghuge_state"] = state
 		f.Play("pghuge.postgresql.rolling", "--limit=b", extraVars(t, vars)).WantExit(0)
 		rig.Equal(t, "the arguments", strings.ReplaceAll(rig.Read(t, f.dir+"/b.args"), "\n", "|"), want)
@@ -135,7 +138,8 @@ func TestThePolicyIsWrittenAsTextAndOnlyIfValid(t *testing.T) {
 		"binary": unpack(t, "*_amd64.deb") + "/usr/bin/pghuge",
 		"good": map[string]any{
 			"pool": map[string]any{"max_memory_percent": 70}, "postgres": map[string]any{"edit_config": false},
-			"discovery": map[string]any{"owners": []string{"pgsql"}}, "cluster": []any{map[string]any{"name": name, "skip": true}},
+			"discovery": map[string]any{"owners": []string{"pgsql"}},
+			"cluster":   []any{map[string]any{"name": name, "skip": true}},
 		},
 	})).WantExit(0).WantText("hedroom", "headroom must be a mapping")
 
@@ -149,7 +153,8 @@ func TestThePolicyIsWrittenAsTextAndOnlyIfValid(t *testing.T) {
 
 func TestCheckModePlansFromAnRPMThatIsNotInstalled(t *testing.T) {
 	c := sandboxed(t)
-	c.Play("pghuge.postgresql.rolling", "--check", "-e", "pghuge_executable=/nowhere/pghuge", "-e", "pghuge_package="+built(t, "*.x86_64.rpm")).
+	c.Play("pghuge.postgresql.rolling", "--check", "-e", "pghuge_executable=/nowhere/pghuge", "-e",
+		"pghuge_package="+built(t, "*.x86_64.rpm")).
 		WantChanged(1).WantText("[no-cluster")
 }
 

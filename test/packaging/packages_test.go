@@ -68,7 +68,8 @@ func TestChecksumsCoverEveryPackage(t *testing.T) {
 
 func TestEveryPackageHoldsEverything(t *testing.T) {
 	t.Parallel()
-	want := []string{"share/pghuge/pghuge.example.toml", "share/man/man8/pghuge.8.gz", "share/bash-completion/completions/pghuge",
+	want := []string{"share/pghuge/pghuge.example.toml", "share/man/man8/pghuge.8.gz",
+		"share/bash-completion/completions/pghuge",
 		"share/zsh/*/_pghuge", "share/fish/vendor_completions.d/pghuge.fish",
 		"lib/dracut/modules.d/99pghuge/module-setup.sh", "lib/dracut/dracut.conf.d/50-pghuge.conf"}
 	for _, command := range agent.Commands().Commands() {
@@ -99,7 +100,8 @@ func TestEveryPackageHoldsEverything(t *testing.T) {
 			rig.Must(t, err)
 			defer func() { _ = binary.Close() }()
 			rig.Equal(t, "the binary's machine", binary.Machine, machine)
-			rig.Equal(t, "it needs a loader", slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
+			rig.Equal(t, "it needs a loader",
+				slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
 
 			info, err := buildinfo.ReadFile(usr + "bin/pghuge")
 			rig.Must(t, err)
@@ -122,7 +124,8 @@ func TestTheRPMHasItsScriptsAndOnlyItsOwnFiles(t *testing.T) {
 	t.Parallel()
 	Need(t, "rpm")
 	query := func(format string) string {
-		return rig.Sh(t, `rpm --dbpath "$3" --query --queryformat "$2" --package "$1"`, built(t, "*.x86_64.rpm"), format, t.TempDir())
+		return rig.Sh(t, `rpm --dbpath "$3" --query --queryformat "$2" --package "$1"`, built(t, "*.x86_64.rpm"),
+			format, t.TempDir())
 	}
 	rig.Equal(t, "the version", query("%{VERSION}"), rig.Sh(t, `dpkg-deb --field "$1" Version`, built(t, "*_amd64.deb")))
 	for tag, script := range map[string]string{"POSTIN": "post.sh", "PREUN": "preun.sh", "POSTUN": "postun.sh"} {
@@ -135,7 +138,8 @@ func TestTheRPMHasItsScriptsAndOnlyItsOwnFiles(t *testing.T) {
 	// rpm refuses a package that gives another's directory a different mode, as ours would /usr/bin.
 	// dracut may be absent, so its directories are ours to share.
 	for line := range strings.Lines(files) {
-		if !strings.Contains(line, " root:root /") || !strings.Contains(line, "pghuge") && !strings.Contains(line, "dracut") {
+		if !strings.Contains(line, " root:root /") || !strings.Contains(line, "pghuge") &&
+			!strings.Contains(line, "dracut") {
 			t.Errorf("the rpm owns %s", line)
 		}
 	}
@@ -154,10 +158,12 @@ func TestManPagesRenderAndShellsComplete(t *testing.T) {
 	t.Parallel()
 	Need(t, "man", "fish", "zsh")
 	usr := unpack(t, "*-amd64.tar.gz") + "/usr"
-	wantParts(t, "the man page", rig.Sh(t, `MANWIDTH=200 man -l "$1/share/man/man8/pghuge-apply.8.gz"`, usr), "--no-restart", "--pgdata", "pghuge(8)")
+	wantParts(t, "the man page", rig.Sh(t, `MANWIDTH=200 man -l "$1/share/man/man8/pghuge-apply.8.gz"`, usr),
+		"--no-restart", "--pgdata", "pghuge(8)")
 	wantParts(t, "fish's completion", rig.Sh(t, `PATH=$1/bin:$PATH HOME=$2
 		fish --no-config -c 'source $argv[1]; complete -C "pghuge rollb"' "$1/share/fish/vendor_completions.d/pghuge.fish"`, usr, t.TempDir()), "rollback")
-	wantParts(t, "bash's completion", rig.Sh(t, `source "$1/share/bash-completion/completions/pghuge"; complete -p pghuge`, usr), "pghuge")
+	wantParts(t, "bash's completion",
+		rig.Sh(t, `source "$1/share/bash-completion/completions/pghuge"; complete -p pghuge`, usr), "pghuge")
 	rig.Equal(t, "zsh's completion", rig.Sh(t,
 		`zsh -fc 'fpath=($1 $fpath); autoload compinit; compinit -uD; echo $_comps[pghuge]' zsh "$1/share/zsh/site-functions"`, usr), "_pghuge")
 }
@@ -170,7 +176,8 @@ func TestAFreshCloneInstalls(t *testing.T) {
 	commit := rig.Sh(t, `git -C "$1/clone" rev-parse --short HEAD`, dir)
 	wantParts(t, "--version", rig.Sh(t, `"$1/bin/pghuge" --version`, prefix), "(commit "+commit+")")
 	wantParts(t, "size", rig.Sh(t, `"$1/bin/pghuge" size --shared-buffers 120GB`, prefix), "61,440")
-	wantParts(t, "the guard's unit", rig.Read(t, prefix+"/lib/systemd/system/pghuge-guard.service"), "ExecStart=/usr/local/bin/pghuge guard")
+	wantParts(t, "the guard's unit", rig.Read(t, prefix+"/lib/systemd/system/pghuge-guard.service"),
+		"ExecStart=/usr/local/bin/pghuge guard")
 	rig.Equal(t, "what the build left in the clone", rig.Sh(t, `git -C "$1/clone" status --porcelain`, dir), "")
 }
 

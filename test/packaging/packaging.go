@@ -56,7 +56,8 @@ timeout = 120
 [connection]
 pipelining = true
 `)
-	c.Run("ansible-galaxy", "collection", "install", "--offline", filepath.Join(rig.Repo(), "packaging/ansible")).WantExit(0)
+	c.Run("ansible-galaxy", "collection", "install", "--offline", filepath.Join(rig.Repo(), "packaging/ansible")).
+		WantExit(0)
 	return c
 }
 
@@ -100,7 +101,8 @@ func (o Output) WantChanged(tasks int) Output {
 	o.t.Helper()
 	o.WantExit(0)
 	total := 0
-	for _, match := range regexp.MustCompile(` changed=(\d+) +unreachable=0 `).FindAllStringSubmatch(o.WantText("PLAY RECAP").Text, -1) {
+	recap := regexp.MustCompile(` changed=(\d+) +unreachable=0 `)
+	for _, match := range recap.FindAllStringSubmatch(o.WantText("PLAY RECAP").Text, -1) {
 		n, _ := strconv.Atoi(match[1])
 		total += n
 	}

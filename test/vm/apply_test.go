@@ -13,7 +13,8 @@ func TestApplySurvivesARebootAndRollsBackToTheByte(t *testing.T) {
 	g := start(t)
 	files, pid := g.files(), g.pid()
 
-	need := g.pghuge("plan --detailed-exitcode").Want(2, "planned").WantSteps("pool file file setting restart").Cluster("17/main").PagesNeeded
+	need := g.pghuge("plan --detailed-exitcode").Want(2, "planned").WantSteps("pool file file setting restart").
+		Cluster("17/main").PagesNeeded
 	g.wantFiles(files)
 	g.Run("test ! -e /var/lib/pghuge && test ! -e /run/pghuge")
 	rig.Equal(t, "the pool after a plan", g.pool(), 0)
@@ -46,7 +47,8 @@ func TestAClusterThatFailsToStartIsUndoneBesideAHealthyOne(t *testing.T) {
 	const otherStart = "systemctl show -p InvocationID postgresql@17-other"
 	files, other := g.files(), g.Run(otherStart)
 
-	g.pghuge("apply --yes --cluster 17/main").Want(1, "undone").WantError("failed", "FATAL: could not map anonymous shared memory")
+	g.pghuge("apply --yes --cluster 17/main").Want(1, "undone").
+		WantError("failed", "FATAL: could not map anonymous shared memory")
 	g.wantFiles(files)
 	g.wantHuge("off")
 	rig.Equal(t, "the pool", g.pool(), 0)
@@ -71,7 +73,8 @@ func TestAPackagedUnitIsFoundRestartedAndRead(t *testing.T) {
 	g := start(t)
 	const unitFile = "/usr/lib/systemd/system/postgresql-17.service"
 	g.Write(unitFile, fmt.Sprintf(pgdgUnit, ""), 0o644)
-	g.Write("/etc/systemd/system/app.service", "[Unit]\nRequires=postgresql-17.service\n[Service]\nExecStart=/bin/sleep infinity\n", 0o644)
+	g.Write("/etc/systemd/system/app.service",
+		"[Unit]\nRequires=postgresql-17.service\n[Service]\nExecStart=/bin/sleep infinity\n", 0o644)
 	g.Run(`install -d -o postgres /var/lib/pgsql/17
 		runuser -u postgres -- /usr/lib/postgresql/17/bin/pg_basebackup -c fast --no-sync --no-manifest -D /var/lib/pgsql/17/data
 		runuser -u postgres -- sh -c 'cd /var/lib/pgsql/17/data; touch postgresql.conf pg_ident.conf; echo "local all all peer" >pg_hba.conf'

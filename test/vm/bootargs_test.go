@@ -44,7 +44,8 @@ func TestGigabytePagesComeThroughGRUBAndGoAgain(t *testing.T) {
 func TestSmallHugePagesOnTheCommandLineBesideAVendorsArguments(t *testing.T) {
 	g := start(t)
 	// The vendor's file overwrites the variable and has no final newline.
-	g.Write("/etc/default/grub.d/50-vendor.cfg", "GRUB_CMDLINE_LINUX_DEFAULT='quiet loglevel=3 hugepagesz=2M hugepages=5'", 0o644)
+	g.Write("/etc/default/grub.d/50-vendor.cfg",
+		"GRUB_CMDLINE_LINUX_DEFAULT='quiet loglevel=3 hugepagesz=2M hugepages=5'", 0o644)
 	g.Write("/etc/sysctl.d/10-old.conf", "vm.nr_hugepages = 1\n", 0o644)
 	g.policy("[boot]\nreserve = \"cmdline\"\n")
 	g.Run("update-grub 2>/dev/null")
@@ -54,7 +55,8 @@ func TestSmallHugePagesOnTheCommandLineBesideAVendorsArguments(t *testing.T) {
 
 	g.Reboot(lab.Memory(8192)) // enough for an aligned free gigabyte
 	cmdline := g.Run("mv /usr/bin/gone /usr/bin/pghuge; cat /proc/cmdline")
-	if !strings.HasSuffix(cmdline, fmt.Sprintf("quiet loglevel=3 hugepagesz=2M hugepages=%d", need)) || strings.Count(cmdline, "hugepages=") != 1 {
+	if !strings.HasSuffix(cmdline, fmt.Sprintf("quiet loglevel=3 hugepagesz=2M hugepages=%d", need)) ||
+		strings.Count(cmdline, "hugepages=") != 1 {
 		t.Fatalf("the command line is %q, want the vendor's arguments and one pair of ours", cmdline)
 	}
 	g.wantHuge("on")

@@ -11,7 +11,8 @@ import (
 func TestCheckGoesFromWarningToOKToCritical(t *testing.T) {
 	g := start(t)
 	g.wantOutput("pghuge status", "preemption lazy, from /sys/kernel/debug/sched/preempt")
-	g.wantOutput("setpriv --reuid nobody --regid nogroup --clear-groups pghuge status", "preemption lazy, from the kernel's build configuration")
+	g.wantOutput("setpriv --reuid nobody --regid nogroup --clear-groups pghuge status",
+		"preemption lazy, from the kernel's build configuration")
 	g.wantOutput("umount /sys/kernel/debug; pghuge status", "preemption lazy, from the kernel's log")
 	g.pghuge("check").Want(1, "unchanged").WantFinding("warning", "silent-fallback")
 
@@ -19,11 +20,14 @@ func TestCheckGoesFromWarningToOKToCritical(t *testing.T) {
 	g.apply()
 	g.set("shared_buffers = 256MB")
 	g.pghuge("check").Want(0, "unchanged").WantFinding("info", "hook-refits")
-	const publish = "mkdir -p /var/lib/prometheus/node-exporter; systemctl start pghuge-check; cat /var/lib/prometheus/node-exporter/pghuge.prom"
+	const publish = "mkdir -p /var/lib/prometheus/node-exporter; systemctl start pghuge-check; " +
+		"cat /var/lib/prometheus/node-exporter/pghuge.prom"
 	g.wantOutput(publish, "\npghuge_check_state 0\n")
 
 	g.set("shared_buffers = 8GB")
-	g.pghuge("check").Want(2, "unchanged").WantFinding("blocker", "start-would-fail", "the start hook would refuse").WantFinding("blocker", "boot-would-fail")
+	g.pghuge("check").Want(2, "unchanged").WantFinding("blocker", "start-would-fail", "the start hook would refuse").
+		WantFinding("blocker", "boot-would-fail")
 	g.wantOutput(publish, `event="start"} 1`)
-	rig.Equal(t, "systemd-analyze verify", g.Run("systemd-analyze verify --man=no /usr/lib/systemd/system/pghuge-check.* 2>&1"), "")
+	rig.Equal(t, "systemd-analyze verify",
+		g.Run("systemd-analyze verify --man=no /usr/lib/systemd/system/pghuge-check.* 2>&1"), "")
 }

@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	code := 1
-	if out, err := exec.Command("make", "-C", "../..", "install", "DESTDIR="+staged, "BIN="+staged+"/usr/bin/.build").CombinedOutput(); err != nil {
+	install := exec.Command("make", "-C", "../..", "install", "DESTDIR="+staged, "BIN="+staged+"/usr/bin/.build")
+	if out, err := install.CombinedOutput(); err != nil {
 		fmt.Printf("make install: %v\n%s", err, out)
 	} else if err := os.Remove(staged + "/usr/bin/.build"); err == nil {
 		code = m.Run()

@@ -64,7 +64,8 @@ func TestPostgreSQLRestartsAfterInstallUpgradeRemovalAndPurge(t *testing.T) {
 	dpkg("--purge pghuge", "on")
 	rig.Equal(t, "the enabled units", g.enabledUnits(), "")
 	// What a boot would do for the pool.
-	g.Run("systemctl stop " + mainUnit + "; echo 0 >/proc/sys/vm/nr_hugepages; systemctl restart systemd-sysctl; systemctl start " + mainUnit)
+	g.Run("systemctl stop " + mainUnit +
+		"; echo 0 >/proc/sys/vm/nr_hugepages; systemctl restart systemd-sysctl; systemctl start " + mainUnit)
 	g.wantHuge("on")
 
 	// The way out that the warning names.
@@ -103,7 +104,8 @@ func TestAnsiblePlansAppliesSettlesAndRestores(t *testing.T) {
 		plan, _, _ = strings.Cut(plan, "[WARNING]")
 		return strings.TrimSpace(plan)
 	}
-	const ours = "find /etc /usr/bin /var/cache /var/lib /root/.ansible/tmp -maxdepth 2 -name '*pghuge*' 2>/dev/null || true"
+	const ours = "find /etc /usr/bin /var/cache /var/lib /root/.ansible/tmp -maxdepth 2 -name '*pghuge*' 2>/dev/null " +
+		"|| true"
 	files, pid := g.files(), g.pid()
 
 	checked := c.Play(playbook, policy, "--check", "--diff").WantChanged(2).

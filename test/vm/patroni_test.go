@@ -41,10 +41,12 @@ postgresql:  # this comment stays
 `
 )
 
-// startPatroni makes 17/main the leader "a" in Debian's layout, beside its packaged unit, and clones "b" in the plain layout, with TLS.
+// startPatroni makes 17/main the leader "a" in Debian's layout, beside its packaged unit, and clones "b" in the
+// plain layout, with TLS.
 func (g guest) startPatroni() {
 	g.Write("/etc/patroni/a.yml", fmt.Sprintf(memberYAML, "a", 8008, "", 5432,
-		"  data_dir: /var/lib/postgresql/17/main\n  config_dir: /etc/postgresql/17/main\n  parameters:\n    # so does this one\n    work_mem: 5MB"), 0o644)
+		"  data_dir: /var/lib/postgresql/17/main\n  config_dir: /etc/postgresql/17/main\n  parameters:\n"+
+			"    # so does this one\n    work_mem: 5MB"), 0o644)
 	g.Write("/etc/patroni/b.yml", fmt.Sprintf(memberYAML, "b", 8009,
 		"  certfile: /etc/ssl/certs/ssl-cert-snakeoil.pem\n  keyfile: /etc/ssl/private/ssl-cert-snakeoil.key", 5433,
 		"  data_dir: /var/lib/postgresql/b\n  basebackup: [{checkpoint: fast}, no-sync, no-manifest]"), 0o644)
@@ -73,7 +75,8 @@ func (g guest) setDCS(json string) {
 func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 	g := start(t)
 	g.startPatroni()
-	g.Run("systemd-run --quiet --unit writer python3 /run/writer.py; timeout 100 sh -c 'until [ -s /run/acknowledged ]; do sleep 1; done'")
+	g.Run("systemd-run --quiet --unit writer python3 /run/writer.py; " +
+		"timeout 100 sh -c 'until [ -s /run/acknowledged ]; do sleep 1; done'")
 	const (
 		units = "systemctl show -p InvocationID patroni@a patroni@b " + mainUnit
 		yamls = "cat /etc/patroni/?.yml"
@@ -102,7 +105,8 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 	rig.Equal(t, "the leader's postmaster", g.pid(), leader)
 	rig.Equal(t, "the leader's role", report.Cluster("17/main").Patroni.Role, "leader")
 	rig.Equal(t, "the pool", g.pool(), report.Cluster("17/main").PagesNeeded+report.Cluster("lab/b").PagesNeeded)
-	g.Run("! curl -sf http://127.0.0.1:8008/config | grep huge_pages && ! grep huge_pages /etc/postgresql/17/main/postgresql.base.conf")
+	g.Run("! curl -sf http://127.0.0.1:8008/config | grep huge_pages && ! grep huge_pages " +
+		"/etc/postgresql/17/main/postgresql.base.conf")
 
 	report = pghuge("apply --yes --detailed-exitcode --patroni-leader switchover").Want(0, "applied").WantSteps("restart")
 	g.wantHuge("on")
@@ -117,14 +121,16 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 
 	pghuge("rollback --yes --detailed-exitcode --patroni-leader restart").Want(0, "applied")
 	g.wantHuge("off")
-	rig.Equal(t, "the leader after the rollback", g.sql(5433, "select current_setting('huge_pages_status'), pg_is_in_recovery()"), "off|f")
+	rig.Equal(t, "the leader after the rollback",
+		g.sql(5433, "select current_setting('huge_pages_status'), pg_is_in_recovery()"), "off|f")
 	rig.Equal(t, "the pool after the rollback", g.pool(), 0)
 	rig.Equal(t, "the members' files", g.Run(yamls), original)
 	rig.Equal(t, "the units' starts", g.Run(units), invocations)
 	rig.Equal(t, "the changes of leader",
 		g.sql(5433, "select ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int - "+firstTimeline), "1")
 
-	g.Run("n=$(wc -l </run/acknowledged); until [ $(wc -l </run/acknowledged) -gt $n ]; do sleep 1; done; systemctl stop writer")
+	g.Run("n=$(wc -l </run/acknowledged); until [ $(wc -l </run/acknowledged) -gt $n ]; do sleep 1; done; " +
+		"systemctl stop writer")
 	stored := strings.Fields(g.sql(5433, "select n from writes"))
 	for _, number := range strings.Fields(g.Read("/run/acknowledged")) {
 		if !slices.Contains(stored, number) {

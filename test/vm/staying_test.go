@@ -51,8 +51,10 @@ func TestThePoolFollowsTheSettingsThroughPlainRestarts(t *testing.T) {
 
 func TestAnImageWithOnlyTheServiceEnabledBootsOntoHugePages(t *testing.T) {
 	g := start(t)
-	rig.Equal(t, "systemd-analyze verify", g.Run("systemd-analyze verify --man=no /usr/lib/systemd/system/pghuge* 2>&1"), "")
-	g.Run("systemctl disable --no-reload pghuge-guard; systemctl enable --no-reload pghuge; : >/var/log/postgresql/postgresql-17-main.log")
+	rig.Equal(t, "systemd-analyze verify",
+		g.Run("systemd-analyze verify --man=no /usr/lib/systemd/system/pghuge* 2>&1"), "")
+	g.Run("systemctl disable --no-reload pghuge-guard; systemctl enable --no-reload pghuge; : " +
+		">/var/log/postgresql/postgresql-17-main.log")
 	g.Reboot()
 	g.wantHuge("on")
 	rig.Equal(t, "the starts", g.number("grep -c 'starting PostgreSQL' /var/log/postgresql/postgresql-17-main.log"), 1)
@@ -68,7 +70,8 @@ func TestHalfTheRAMFailsLoudlyAndTheHostStaysReachable(t *testing.T) {
 	need := g.apply().Cluster("17/main").PagesNeeded
 	// dracut would carry our count into the initramfs, ahead of the guard.
 	g.UseDracut()
-	rig.Equal(t, "copies in the initramfs", g.number("lsinitrd /boot/initrd.img-$(uname -r) | grep -c zz-pghuge || true"), 0)
+	rig.Equal(t, "copies in the initramfs",
+		g.number("lsinitrd /boot/initrd.img-$(uname -r) | grep -c zz-pghuge || true"), 0)
 
 	g.Reboot(lab.Memory(1024))
 	rig.Equal(t, "the pool", g.pool(), 0)

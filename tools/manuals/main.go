@@ -37,8 +37,12 @@ func write(share, version string) error {
 	}
 	return errors.Join(
 		in("man/man8", func(dir string) error { return doc.GenManTree(root, header, dir) }),
-		in("bash-completion/completions", func(dir string) error { return root.GenBashCompletionFileV2(dir+"/pghuge", true) }),
+		in("bash-completion/completions", func(dir string) error {
+			return root.GenBashCompletionFileV2(dir+"/pghuge", true)
+		}),
 		in("zsh/site-functions", func(dir string) error { return root.GenZshCompletionFile(dir + "/_pghuge") }),
-		in("fish/vendor_completions.d", func(dir string) error { return root.GenFishCompletionFile(dir+"/pghuge.fish", true) }),
+		in("fish/vendor_completions.d", func(dir string) error {
+			return root.GenFishCompletionFile(dir+"/pghuge.fish", true)
+		}),
 	)
 }
