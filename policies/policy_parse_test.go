@@ -189,7 +189,7 @@ func largePolicies() []largePolicy {
 		{"a typo after many clusters", fullClusters + "skipp = true", "line 16001: unknown key"},
 		{"a repeated cluster", "cluster = [" + numbered(9000, "{name = 'c%d'},") + "{name = 'c1'}]",
 			"number 9001 repeats number 2"},
-		{"a typo in an inline cluster", "cluster = [\n" + numbered(9000, "{name = 'c%d'},\n") + "{nmae = 'a'},\n]",
+		{"a typo in an inline cluster", "cluster = [\n" + numbered(9000, "{name = 'c%d'},\n") + "{namex = 'a'},\n]",
 			"line 9002: unknown key"},
 		{"punctuation in strings and comments", `cluster = [{name = "\"[[[[[#"}, {name = '{{{{{\'}, # [[[[[ "
 			{name = '''` + "\n" + `[[[[['''''}, {name = """\"""[[[[["""}]
