@@ -1,11 +1,11 @@
 package actions
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/stored"
 	"github.com/pghuge/pghuge/plan"
 )
 
@@ -36,7 +36,7 @@ func Decode(records []plan.Record) ([]Past, error) {
 		default:
 			return nil, fmt.Errorf("the journal has a step of kind %q, from a newer pghuge: upgrade pghuge", record.Kind)
 		}
-		if err := json.Unmarshal(record.Data, step); err != nil {
+		if err := stored.Unmarshal(record.Data, step); err != nil {
 			return nil, fmt.Errorf("the journal's record of %q is damaged: %w", record.Summary, err)
 		}
 		past = append(past, Past{step, record.Status == plan.Done})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/stored"
 )
 
 // format is the version of the journal, the state and saved plans. New optional
@@ -136,12 +137,12 @@ func decode(path string, data []byte, into any) error {
 	switch {
 	case err != nil:
 	case header.Format > format:
-		return fmt.Errorf("%s has format %d, from a newer pghuge, and this one reads up to %d: upgrade pghuge. The file was left as it is",
-			path, header.Format, format)
+		return fmt.Errorf("%s has format %d, from a newer pghuge, and this one reads up to %d: upgrade pghuge. "+
+			"The file was left as it is", path, header.Format, format)
 	case header.Format < 1:
 		err = errors.New("it has no format number")
 	default:
-		err = json.Unmarshal(data, into)
+		err = stored.Unmarshal(data, into)
 	}
 	if err != nil {
 		return damaged(path, err)
@@ -150,15 +151,8 @@ func decode(path string, data []byte, into any) error {
 }
 
 func damaged(path string, err error) error {
-	return fmt.Errorf("%s is damaged (%w) and was left as it is: restore it, or move it away to go on without it", path, err)
-}
-
-func encode(value any) []byte {
-	data, err := json.MarshalIndent(value, "", " ")
-	if err != nil {
-		panic(err) // everything stored is plain data
-	}
-	return append(data, '\n')
+	return fmt.Errorf("%s is damaged (%w) and was left as it is: restore it, or move it away to go on without it",
+		path, err)
 }
 
 func (j *Journal[S]) write(name string, value any) error {
@@ -167,7 +161,7 @@ func (j *Journal[S]) write(name string, value any) error {
 		err = j.root.Trusted(j.dir) // someone else may have made it since Open
 	}
 	if err == nil {
-		err = j.root.Put(filepath.Join(j.dir, name), encode(value), 0o600)
+		err = j.root.Put(filepath.Join(j.dir, name), stored.File(value), 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot keep the journal: %w", err)
@@ -222,14 +216,14 @@ func (j *Journal[S]) MarkInterrupted(flush bool) {
 
 const stateFile = "state.json"
 
-type stored struct {
+type storedState struct {
 	Format int `json:"format"`
 	State  any `json:"state"`
 }
 
 // LoadState reads what SaveState wrote into a pointer, and leaves it alone if nothing was.
 func (j *Journal[S]) LoadState(into any) error {
-	if err := j.read(stateFile, &stored{State: into}); !errors.Is(err, fs.ErrNotExist) {
+	if err := j.read(stateFile, &storedState{State: into}); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -240,8 +234,8 @@ func (j *Journal[S]) SaveState(state any) error {
 	if state == nil {
 		return nil
 	}
-	value := stored{format, state}
-	if old, _ := j.root.ReadFile(filepath.Join(j.dir, stateFile)); string(old) == string(encode(value)) {
+	value := storedState{format, state}
+	if old, _ := j.root.ReadFile(filepath.Join(j.dir, stateFile)); string(old) == string(stored.File(value)) {
 		return nil
 	}
 	return j.write(stateFile, value)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/stored"
 )
 
 // firstFormat is a run as format 1 has it, killed in its second step. Every later release must read it.
@@ -43,7 +44,7 @@ func TestAKilledRunCanStillBeUndone(t *testing.T) {
 	open(t, root).MarkInterrupted(true)
 	runs := open(t, root).ToUndo(false)
 	if len(runs) != 1 || runs[0].Outcome != interrupted || runs[0].Before != "as found" || len(Begun(runs)) != 2 {
-		t.Errorf("to undo: %s", encode(runs))
+		t.Errorf("to undo: %s", stored.File(runs))
 	}
 }
 
@@ -89,7 +90,7 @@ func TestTheJournalIsMadeLateAndKeptPrivate(t *testing.T) {
 	}
 	must(t, hooks.begin(&Run[string]{Role: Refit}), ours.begin(&Run[string]{Role: Apply}), ours.SaveState("x"))
 	if runs := open(t, root).Runs; len(runs) != 2 || runs[0].Role != Refit {
-		t.Errorf("a run wrote over another's record: %s", encode(runs))
+		t.Errorf("a run wrote over another's record: %s", stored.File(runs))
 	}
 	for _, path := range append(root.Glob(stateDir+"/*"), stateDir) {
 		if info, err := root.Stat(path); err != nil || info.Mode()&0o077 != 0 {
@@ -154,7 +155,7 @@ func FuzzStoredFiles(f *testing.F) {
 	root, path := journalWith(f, runFile(1), ""), stateDir+"/"+runFile(1)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		must(t, os.WriteFile(root.Path(path), data, 0o600))
-		_ = decode(path, data, &stored{State: new(string)})
+		_ = decode(path, data, &storedState{State: new(string)})
 		if saved, err := Load[string](root, path); err == nil && (saved.Format != format || Stale(saved.Steps, slices.Clone(saved.Steps)) != nil) {
 			t.Errorf("loaded %+v", saved)
 		}
@@ -167,9 +168,9 @@ func FuzzStoredFiles(f *testing.F) {
 		}
 		Begun(slices.Concat(j.ToUndo(false), j.Unsettled()))
 		// A run that was accepted is written again when it is marked, and must survive that.
-		written, again := encode(j.Runs[0]), &Run[string]{}
-		if err := decode(path, written, again); err != nil || !bytes.Equal(encode(again), written) {
-			t.Errorf("%s reads back as %s, %v", written, encode(again), err)
+		written, again := stored.File(j.Runs[0]), &Run[string]{}
+		if err := decode(path, written, again); err != nil || !bytes.Equal(stored.File(again), written) {
+			t.Errorf("%s reads back as %s, %v", written, stored.File(again), err)
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/stored"
 )
 
 // Saved is a plan for later. It holds the request R and a fingerprint of each
@@ -59,7 +60,7 @@ func Stale(shown, now []Fingerprint) error {
 // Save writes the plan for its owner alone.
 func (s Saved[R]) Save(root safefile.Root, path string) error {
 	s.Format = format
-	return root.Put(path, encode(s), 0o600)
+	return root.Put(path, stored.File(s), 0o600)
 }
 
 // Load reads a saved plan.

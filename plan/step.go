@@ -7,6 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+
+	"github.com/pghuge/pghuge/internal/stored"
 )
 
 // Step is one change to a host of type H. It is plain data: its JSON is what
@@ -56,12 +58,8 @@ type Record struct {
 func records[H any](steps []Step[H]) []Record {
 	list := make([]Record, len(steps))
 	for i, step := range steps {
-		data, err := json.Marshal(step)
-		if err != nil {
-			panic(err) // a step that is not plain data is a bug
-		}
 		d := step.Describe()
-		list[i] = Record{Kind: d.Kind, Summary: d.Summary, Status: Pending, Data: data}
+		list[i] = Record{Kind: d.Kind, Summary: d.Summary, Status: Pending, Data: stored.Marshal(step)}
 	}
 	return list
 }
