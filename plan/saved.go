@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -70,7 +71,11 @@ func Load[R any](root safefile.Root, path string) (Saved[R], error) {
 	if err != nil {
 		return s, fmt.Errorf("cannot read the saved plan: %w", err)
 	}
-	err = decode(path, data, &s)
+	// Windows tools add a byte order mark, and Windows PowerShell's ">" writes UTF-16.
+	err = decode(path, bytes.TrimPrefix(data, []byte("\ufeff")), &s)
+	if err != nil && bytes.Contains(data, []byte("f\x00o\x00r\x00m\x00a\x00t")) {
+		err = errors.New(path + " is in UTF-16: convert it to UTF-8")
+	}
 	if err == nil && s.Steps == nil || len(s.Steps) > 0 && s.Steps[0].Digest == "" {
 		err = errors.New(path + " is not a saved plan")
 	}
