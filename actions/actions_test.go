@@ -1,7 +1,6 @@
 package actions
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +14,7 @@ import (
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/stored"
 	"github.com/pghuge/pghuge/plan"
 )
 
@@ -106,8 +106,7 @@ func TestAPoolIsNeverShrunkUnderItsHolder(t *testing.T) {
 }
 
 func record(step Step) plan.Record {
-	data, _ := json.Marshal(step)
-	return plan.Record{Kind: step.Describe().Kind, Status: plan.Done, Data: data}
+	return plan.Record{Kind: step.Describe().Kind, Status: plan.Done, Data: stored.Marshal(step)}
 }
 
 func everyKind() []Step {
@@ -115,7 +114,7 @@ func everyKind() []Step {
 	return []Step{
 		&Pool{Size: 2 << 20, After: 5, Nodes: map[kernel.Node]size.Pages{1: 5}},
 		&File{Path: "/a", After: content("")}, &File{Path: "/a", Before: content("\xff\n"), Unit: true},
-		setting, &BootArgs{},
+		setting, &BootArgs{}, &File{Path: "/caf\xe9", After: content("")},
 		&Service{Verb: Stop, Instance: cluster}, &Service{Verb: Start, Instance: cluster}, &Service{Verb: Restart, Instance: cluster, Prove: 2 << 20},
 	}
 }

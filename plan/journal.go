@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -68,46 +70,75 @@ type Run[S any] struct {
 
 // Journal is a directory that only its owner can read: a file for each run, and one for the state.
 type Journal[S any] struct {
-	// Runs is oldest first.
+	// Runs is oldest first. It stays empty after OpenState.
 	Runs []*Run[S]
 
-	root safefile.Root
-	dir  string
+	root      safefile.Root
+	dir       string
+	stateOnly bool
+}
+
+// OpenState is Open for a caller that needs no past runs, and must not wait for thousands of them to be read.
+// The state can be loaded and saved, and a Job can be executed.
+func OpenState[S any](root safefile.Root, dir string) (*Journal[S], error) {
+	if err := root.Trusted(dir); err != nil {
+		return nil, fmt.Errorf("cannot trust the state directory: %w", err)
+	}
+	return &Journal[S]{root: root, dir: dir, stateOnly: true}, nil
 }
 
 // Open reads the whole journal and creates nothing. A file that it cannot fully
 // understand is an error, so that no run builds on it or writes over it.
 func Open[S any](root safefile.Root, dir string) (*Journal[S], error) {
-	j := &Journal[S]{root: root, dir: dir}
-	if err := root.Trusted(dir); err != nil {
-		return nil, fmt.Errorf("cannot trust the state directory: %w", err)
+	j, err := OpenState[S](root, dir)
+	if err != nil {
+		return nil, err
 	}
-	names, err := root.ListFiles(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot read the journal: %w", err)
+	j.stateOnly = false
+	ids, err := j.ids()
+	if err == nil {
+		j.Runs, err = j.readRuns(ids)
 	}
-	for _, name := range names {
-		id, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, "run-"), ".json"))
-		if err != nil || name != runFile(id) {
-			continue
-		}
-		run := &Run[S]{}
-		if err := j.read(name, run); errors.Is(err, fs.ErrNotExist) && !j.listed(name) {
-			continue // pruned since the listing
-		} else if err != nil {
-			return nil, err
-		}
-		if run.ID != id || !run.known() {
-			return nil, damaged(filepath.Join(dir, name), errors.New("it is not the record of this run"))
-		}
-		j.Runs = append(j.Runs, run)
+	if err != nil {
+		return nil, err
 	}
 	return j, nil
 }
 
-func (j *Journal[S]) listed(name string) bool {
-	names, _ := j.root.ListFiles(j.dir)
-	return slices.Contains(names, name)
+// ids lists the runs on disk, oldest first. It looks at their names only.
+func (j *Journal[S]) ids() (ids []int, err error) {
+	entries, err := os.ReadDir(j.root.Path(j.dir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot read the journal: %w", err)
+	}
+	for _, entry := range entries {
+		id, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(entry.Name(), "run-"), ".json"))
+		if err == nil && entry.Name() == runFile(id) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids, nil
+}
+
+// readRuns returns the runs that it could read, and the first error.
+func (j *Journal[S]) readRuns(ids []int) (runs []*Run[S], first error) {
+	for _, id := range ids {
+		run, path := &Run[S]{}, filepath.Join(j.dir, runFile(id))
+		err := j.read(runFile(id), run)
+		if errors.Is(err, fs.ErrNotExist) {
+			if _, err := j.root.Readlink(path); err != nil {
+				continue // pruned since the listing, and not a broken link
+			}
+		}
+		if err == nil && (run.ID != id || !run.known()) {
+			err = damaged(path, errors.New("it is not the record of this run"))
+		}
+		if first = cmp.Or(first, err); err == nil {
+			runs = append(runs, run)
+		}
+	}
+	return runs, first
 }
 
 func runFile(id int) string { return fmt.Sprintf("run-%06d.json", id) }
@@ -173,32 +204,43 @@ func (j *Journal[S]) flush(run *Run[S]) error { return j.write(runFile(run.ID), 
 
 // begin numbers a run and flushes it. The caller holds the short lock.
 func (j *Journal[S]) begin(run *Run[S]) error {
-	run.Format, run.ID, run.Began, run.Outcome = format, 1, time.Now().UTC().Truncate(time.Second), running
-	if len(j.Runs) > 0 {
-		run.ID = j.Runs[len(j.Runs)-1].ID + 1
+	// A start hook may have added runs since Open, and pruning leaves gaps, so only a listing shows the last id.
+	ids, err := j.ids()
+	if err != nil {
+		return err
 	}
-	// A start hook may have added runs since we read the directory.
-	for j.root.Exists(filepath.Join(j.dir, runFile(run.ID))) {
-		run.ID++
+	run.Format, run.ID, run.Began, run.Outcome = format, 1, time.Now().UTC().Truncate(time.Second), running
+	if len(ids) > 0 {
+		run.ID = ids[len(ids)-1] + 1
 	}
 	if err := j.flush(run); err != nil {
 		return err
 	}
-	j.Runs = append(j.Runs, run)
-	j.prune()
+	if j.stateOnly {
+		newest, _ := j.readRuns(ids[max(len(ids)-2*keptFailures, 0):]) // what cannot be read stays
+		j.prune(newest)
+	} else {
+		j.Runs = j.prune(append(j.Runs, run))
+	}
 	return nil
 }
 
 // keptFailures bounds the refits that undid themselves. A timer can add one a minute, and no rollback needs them.
 const keptFailures = 20
 
-func (j *Journal[S]) prune() {
-	failures := slices.DeleteFunc(slices.Clone(j.Runs), func(r *Run[S]) bool { return r.Role != Refit || r.Outcome != Undone })
-	for _, run := range failures[:max(len(failures)-keptFailures, 0)] {
-		if j.root.Remove(filepath.Join(j.dir, runFile(run.ID))) == nil {
-			j.Runs = slices.DeleteFunc(j.Runs, func(r *Run[S]) bool { return r == run })
+// prune removes the files of the older ones among runs, and returns the runs that are left.
+func (j *Journal[S]) prune(runs []*Run[S]) (left []*Run[S]) {
+	failures := 0
+	for _, run := range slices.Backward(runs) {
+		if run.Role == Refit && run.Outcome == Undone {
+			if failures++; failures > keptFailures && j.root.Remove(filepath.Join(j.dir, runFile(run.ID))) == nil {
+				continue
+			}
 		}
+		left = append(left, run)
 	}
+	slices.Reverse(left)
+	return left
 }
 
 // MarkInterrupted ends the runs that say they are running, on disk too if flush is set.
@@ -220,6 +262,9 @@ type storedState struct {
 	Format int `json:"format"`
 	State  any `json:"state"`
 }
+
+// HasState reports whether the file that SaveState writes is there.
+func (j *Journal[S]) HasState() bool { return j.root.Exists(filepath.Join(j.dir, stateFile)) }
 
 // LoadState reads what SaveState wrote into a pointer, and leaves it alone if nothing was.
 func (j *Journal[S]) LoadState(into any) error {

@@ -2,10 +2,12 @@ package plan
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +22,10 @@ const firstFormat = `{"format": 1, "id": 1, "role": "apply", "command": "apply -
   {"kind": "toy", "summary": "a", "status": "done", "data": "a"},
   {"kind": "toy", "summary": "b", "status": "started", "data": "b"},
   {"kind": "toy", "summary": "c", "status": "pending", "data": "c"}]}`
+
+var openers = map[string]func(safefile.Root, string) (*Journal[string], error){
+	"Open": Open[string], "OpenState": OpenState[string],
+}
 
 func must(t testing.TB, errs ...error) {
 	t.Helper()
@@ -76,8 +82,10 @@ func TestDamagedAndNewerFilesAreReportedAndKept(t *testing.T) {
 func TestAJournalThatOthersCanWriteIsRefused(t *testing.T) {
 	root := journalWith(t, runFile(1), firstFormat)
 	must(t, os.Chmod(root.Path("/var/lib"), 0o777))
-	if _, err := Open[string](root, stateDir); err == nil || !strings.Contains(err.Error(), "cannot trust") {
-		t.Errorf("got %v", err)
+	for _, opener := range openers {
+		if _, err := opener(root, stateDir); err == nil || !strings.Contains(err.Error(), "cannot trust") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 
@@ -176,27 +184,139 @@ func FuzzStoredFiles(f *testing.F) {
 }
 
 func TestOnlyOldRefitsThatUndidThemselvesAreForgotten(t *testing.T) {
-	root := safefile.Root{Dir: t.TempDir()}
-	j := open(t, root)
-	add := func(role Role, outcome Outcome) {
-		run := &Run[string]{Role: role}
-		must(t, j.begin(run))
-		run.Outcome = outcome
-		must(t, j.flush(run))
-	}
-	add(Apply, Undone)
-	add(Refit, Applied)
-	add(Refit, Attention)
-	for range keptFailures + 5 {
-		add(Refit, Undone)
-	}
-	add(Apply, Applied)
+	for name, opener := range openers {
+		root := safefile.Root{Dir: t.TempDir()}
+		j, err := opener(root, stateDir)
+		must(t, err)
+		add := func(role Role, outcome Outcome) {
+			run := &Run[string]{Role: role}
+			must(t, j.begin(run))
+			run.Outcome = outcome
+			must(t, j.flush(run))
+		}
+		add(Apply, Undone)
+		add(Refit, Applied)
+		add(Refit, Attention)
+		for range 3 * keptFailures {
+			add(Refit, Undone)
+		}
+		add(Apply, Applied)
 
-	var ids []int
-	for _, run := range open(t, root).Runs {
-		ids = append(ids, run.ID)
+		var ids []int
+		for _, run := range open(t, root).Runs {
+			ids = append(ids, run.ID)
+		}
+		if len(ids) != keptFailures+4 || !slices.Equal(ids[:4], []int{1, 2, 3, 4 + 2*keptFailures}) {
+			t.Errorf("after %s the journal has the runs %v", name, ids)
+		}
 	}
-	if len(ids) != keptFailures+4 || !slices.Equal(ids[:4], []int{1, 2, 3, 9}) {
-		t.Errorf("the journal has the runs %v", ids)
+}
+
+// journalOf has n runs that say they are running.
+func journalOf(t testing.TB, n int) safefile.Root {
+	root := journalWith(t, stateFile, `{"format": 1, "state": "old"}`)
+	for id := 1; id <= n; id++ {
+		content := strings.Replace(firstFormat, `"id": 1`, fmt.Sprint(`"id": `, id), 1)
+		must(t, os.WriteFile(root.Path(stateDir+"/"+runFile(id)), []byte(content), 0o600))
+	}
+	return root
+}
+
+// counted counts how many runs are read.
+type counted string
+
+var runsRead int
+
+func (*counted) UnmarshalText([]byte) error {
+	runsRead++
+	return nil
+}
+
+func TestAJobOnTheStateAloneReadsOnlyTheNewestRuns(t *testing.T) {
+	root, state := journalOf(t, 300), ""
+	broken := stateDir + "/" + runFile(1_000_000) // after a gap, and not the last by name
+	must(t, root.Put(broken, []byte("damaged"), 0o600), root.Put(stateDir+"/"+runFile(999_999), nil, 0o600))
+	runsRead = 0
+	j, err := OpenState[counted](root, stateDir)
+	must(t, err)
+	must(t, j.LoadState(&state))
+	if state != "old" || !j.HasState() || runsRead != 0 {
+		t.Errorf("the state is %q, and %d runs were read", state, runsRead)
+	}
+
+	run := &Run[counted]{Role: Refit}
+	must(t, Job[*bench, counted]{Journal: j, Locks: &Locks{Root: root}, Run: run, After: "new"}.Execute(t.Context()))
+	j.MarkInterrupted(true)
+	must(t, j.LoadState(&state))
+	if state != "new" || run.ID != 1_000_001 || runsRead > 2*keptFailures {
+		t.Errorf("run %d left the state %q, and read %d runs", run.ID, state, runsRead)
+	}
+	if root.Text(broken) != "damaged" || !strings.Contains(root.Text(stateDir+"/"+runFile(300)), `"running"`) {
+		t.Error("an earlier run's file was changed")
+	}
+}
+
+func TestABrokenLinkIsNoPrunedRun(t *testing.T) {
+	root := journalOf(t, 1)
+	j := open(t, root)
+	if runs, err := j.readRuns([]int{1, 2}); len(runs) != 1 || err != nil {
+		t.Errorf("got %d runs, %v", len(runs), err)
+	}
+	must(t, os.Symlink("gone", root.Path(stateDir+"/"+runFile(2))))
+	if _, err := Open[string](root, stateDir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkOpen(b *testing.B) {
+	for _, n := range []int{2000, 8000} {
+		root := journalOf(b, n)
+		for _, name := range []string{"Open", "OpenState"} {
+			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
+				for b.Loop() {
+					j, err := openers[name](root, stateDir)
+					must(b, err)
+					must(b, j.LoadState(new(string)))
+				}
+			})
+		}
+	}
+}
+
+func TestBytesThatAreNotUTF8AreKept(t *testing.T) {
+	const latin1 = "caf\xe9"
+	root := safefile.Root{Dir: t.TempDir()}
+	j, state, step := open(t, root), "", toy("")
+	if j.HasState() {
+		t.Error("an empty journal has a state")
+	}
+	must(t, j.begin(&Run[string]{Role: Apply, Before: latin1, Steps: records(toys(latin1))}), j.SaveState(latin1))
+	must(t, Saved[string]{Request: latin1, Steps: Fingerprints(toys(latin1))}.Save(root, "/plan"))
+
+	run := open(t, root).Runs[0]
+	saved, err := Load[string](root, "/plan")
+	must(t, err, j.LoadState(&state), stored.Unmarshal(run.Steps[0].Data, &step))
+	if state != latin1 || run.Before != latin1 || step != latin1 || saved.Request != latin1 {
+		t.Errorf("got %q, %q, %q and %q", state, run.Before, step, saved.Request)
+	}
+	must(t, Stale(saved.Steps, Fingerprints(toys(latin1))))
+}
+
+func TestASavedPlanThatPassedThroughWindows(t *testing.T) {
+	want := Saved[string]{Format: format, Request: "request", Steps: Fingerprints(toys("a"))}
+	text := "\ufeff" + strings.ReplaceAll(string(stored.File(want)), "\n", "\r\n")
+	got, err := Load[string](journalWith(t, "plan", text), stateDir+"/plan")
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
+		var wide []byte
+		for _, r := range text {
+			wide = order.AppendUint16(wide, uint16(r))
+		}
+		_, err := Load[string](journalWith(t, "plan", string(wide)), stateDir+"/plan")
+		if !strings.Contains(fmt.Sprint(err), "is in UTF-16") {
+			t.Errorf("%v: got %v", order, err)
+		}
 	}
 }
