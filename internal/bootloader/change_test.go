@@ -34,8 +34,8 @@ func TestAKilledRunIsCompletedInEitherDirection(t *testing.T) {
 							t.Fatal(err)
 						}
 						h.apply(next)
-						for _, e := range h.read().entries {
-							h.equal(Arguments(Reserved(e.cmdline, small)), Arguments(next))
+						for _, e := range h.read().Entries {
+							h.equal(Arguments(Reserved(e.Cmdline, small)), Arguments(next))
 						}
 						h.rollBackTo(before)
 					}

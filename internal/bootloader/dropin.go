@@ -19,25 +19,25 @@ const (
 var dropInScript string
 
 func (c Config) editDropIn(ours Counts) edit {
-	e := edit{Path: dropInPath, Before: c.dropIn}
-	if c.Loader != GRUB || len(ours) == 0 || c.dropIn == nil && c.othersReserve(ours) {
+	e := edit{Path: dropInPath, Before: c.DropIn}
+	if c.Loader != GRUB || len(ours) == 0 || c.DropIn == nil && c.othersReserve(ours) {
 		return e
 	}
 	e.After = present(strings.NewReplacer(
 		"@ARGUMENTS@", Arguments(ours),
-		"@ARCH_DEFAULT@", strconv.FormatInt(int64(c.archDefault), 10),
+		"@ARCH_DEFAULT@", strconv.FormatInt(int64(c.ArchDefault), 10),
 	).Replace(dropInScript))
 	return e
 }
 
 // othersReserve reports whether someone has set exactly ours already, in a file that lasts.
 func (c Config) othersReserve(ours Counts) bool {
-	for _, e := range c.entries {
-		if !reservesAll(c.line(e.cmdline), ours) {
+	for _, e := range c.Entries {
+		if !reservesAll(c.line(e.Cmdline), ours) {
 			return false
 		}
 	}
-	return reservesAll(c.line(c.othersArguments), ours)
+	return reservesAll(c.line(c.OthersArguments), ours)
 }
 
 type dirState int

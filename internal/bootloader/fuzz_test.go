@@ -23,29 +23,29 @@ func FuzzReserved(f *testing.F) {
 
 // FuzzSource edits each kind of file that holds a line, and undoes the edit.
 func FuzzSource(f *testing.F) {
-	formats := []func(string) []span{uncommentedLines, firstLine, optionLines, grubAssignments}
+	formats := []syntax{cmdlineFile, proxmoxFile, entryFile, defaultsFile}
 	for format := range formats {
 		f.Add(uint8(format), "hugepages=2 default_hugepagesz=1G -- x\n# note\n")
 		f.Add(uint8(format), entryText("6.1", "ro hugepagesz=1G hugepages=2 hugepagesz=2M hugepages=1"))
 		f.Add(uint8(format), "GRUB_CMDLINE_LINUX_DEFAULT='a'\nGRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX hugepagesz=1G\"\n")
 	}
 	f.Fuzz(func(t *testing.T, format uint8, text string) {
-		s := source{path: "file", line: line{text, formats[int(format)%len(formats)], small}}
-		config := func() Config { return Config{Loader: SystemdBoot, archDefault: small, sources: []source{s}} }
+		s := source{Path: "file", line: line{text, formats[int(format)%len(formats)], small}}
+		config := func() Config { return Config{Loader: SystemdBoot, ArchDefault: small, Sources: []source{s}} }
 		change, origin, err := config().Plan(Counts{large: 4}, Origin{})
 		if err != nil || change == nil {
 			return
 		}
 		_ = change.Diff()
-		s.text = string(change.Edits[0].After)
-		edited := s.text
+		s.Text = string(change.Edits[0].After)
+		edited := s.Text
 		if change, _, err = config().Plan(nil, origin); err != nil {
 			t.Fatal(err)
 		} else if change != nil {
-			s.text = string(change.Edits[0].After)
+			s.Text = string(change.Edits[0].After)
 		}
-		if s.text != text {
-			t.Fatalf("%q became %q and came back as %q", text, edited, s.text)
+		if s.Text != text {
+			t.Fatalf("%q became %q and came back as %q", text, edited, s.Text)
 		}
 	})
 }
@@ -66,7 +66,7 @@ func FuzzEntries(f *testing.F) {
 			all = append(all, blsEntry{path, text})
 		}
 		sortNewestFirst(all)
-		c := Config{Loader: Grubby, archDefault: small}
+		c := Config{Loader: Grubby, ArchDefault: small}
 		for _, e := range all {
 			_ = c.addGrubbyEntry(e, all, parseGrubEnv(listing))
 		}

@@ -16,7 +16,7 @@ func (c *Config) readGrub(root safefile.Root) error {
 	if err != nil {
 		return err
 	}
-	c.regenerate = [][]string{{"update-grub"}}
+	c.Regenerate = [][]string{{"update-grub"}}
 	c.addGrubMenu(path, string(script), root.Text("/boot/grub/grubenv"))
 	return c.readGrubDefaults(root)
 }
@@ -25,12 +25,13 @@ func (c *Config) addGrubMenu(path, script, env string) {
 	menu := parseGrubMenu(script)
 	for _, item := range menu.items {
 		if item.normal {
-			c.entries = append(c.entries, entry{fmt.Sprintf("the entry %q in %s", item.title(), path), item.cmdline})
+			c.Entries = append(c.Entries, entry{fmt.Sprintf("the entry %q in %s", item.title(), path), item.cmdline})
 		}
 	}
 	if item, found := menu.defaultItem(parseGrubEnv(env)); found {
 		if c.Cmdline = item.cmdline; !item.normal {
-			c.blocked = fmt.Sprintf("GRUB boots %q by default, which does not take its arguments from %s", item.title(), grubDefaults)
+			c.Blocked = fmt.Sprintf("GRUB boots %q by default, which does not take its arguments from %s",
+				item.title(), grubDefaults)
 		}
 	}
 }
@@ -43,7 +44,7 @@ var (
 
 // readGrubDefaults looks at the shell files that update-grub sources, without running them.
 func (c *Config) readGrubDefaults(root safefile.Root) error {
-	c.dropInDir = stateOfDropInDir(root)
+	c.DropInDir = stateOfDropInDir(root)
 	for _, path := range append([]string{grubDefaults}, root.Glob(dropInDir+"/[^.]*.cfg")...) {
 		if path == dropInPath {
 			continue
@@ -53,10 +54,11 @@ func (c *Config) readGrubDefaults(root safefile.Root) error {
 			return err
 		}
 		code := shellComment.ReplaceAllString(string(data), "")
-		c.othersArguments += shellSyntax.ReplaceAllString(code, " ") + "\n"
+		c.OthersArguments += shellSyntax.ReplaceAllString(code, " ") + "\n"
 		for _, m := range defaultAssigned.FindAllStringSubmatch(code, -1) {
 			if path > dropInPath && !strings.Contains(m[1], "GRUB_CMDLINE_LINUX_DEFAULT") {
-				c.blocked = fmt.Sprintf("%s is read after %s and overwrites GRUB_CMDLINE_LINUX_DEFAULT; it needs a name that sorts earlier", path, dropInPath)
+				c.Blocked = fmt.Sprintf("%s is read after %s and overwrites GRUB_CMDLINE_LINUX_DEFAULT; "+
+					"it needs a name that sorts earlier", path, dropInPath)
 			}
 		}
 	}

@@ -33,7 +33,7 @@ func (c *Config) readGrubby(root safefile.Root) error {
 	all, errEntries := readBLS(root, blsEntries)
 	block, errEnv := readIfPresent(root, grubEnv)
 	defaults, errDefaults := readIfPresent(root, grubDefaults)
-	future, errFuture := c.readKernelCmdline(root, uncommentedLines)
+	future, errFuture := c.readKernelCmdline(root, cmdlineFile)
 	if err := errors.Join(errEntries, errEnv, errDefaults, errFuture); err != nil {
 		return err
 	}
@@ -48,16 +48,17 @@ func (c *Config) readGrubby(root safefile.Root) error {
 
 	// This file goes first: if it is the newer of the two, a kernel update rebuilds the other from it.
 	if len(grubAssignments(string(defaults))) > 0 {
-		c.sources = append(c.sources, source{path: grubDefaults, line: line{string(defaults), grubAssignments, c.archDefault}})
+		c.Sources = append(c.Sources,
+			source{Path: grubDefaults, line: line{string(defaults), defaultsFile, c.ArchDefault}})
 	}
-	if future.missing {
-		future.text = expand(chosen.cmdline(), nil) + "\n"
+	if future.Missing {
+		future.Text = expand(chosen.cmdline(), nil) + "\n"
 	}
-	if !future.missing || !slices.Contains(variables(chosen), kernelOpts) {
-		c.sources = append(c.sources, future)
+	if !future.Missing || !slices.Contains(variables(chosen), kernelOpts) {
+		c.Sources = append(c.Sources, future)
 	}
 	if env[kernelOpts] != "" {
-		c.sources = append(c.sources, source{path: grubEnv, variable: kernelOpts, line: c.line(env[kernelOpts])})
+		c.Sources = append(c.Sources, source{Path: grubEnv, Variable: kernelOpts, line: c.line(env[kernelOpts])})
 	}
 	for _, e := range all {
 		if err := c.addGrubbyEntry(e, all, env); err != nil {
@@ -68,29 +69,30 @@ func (c *Config) readGrubby(root safefile.Root) error {
 }
 
 func (c *Config) addGrubbyEntry(e blsEntry, all []blsEntry, env map[string]string) error {
-	s := source{path: e.path, line: line{e.text, optionLines, c.archDefault}, rescue: strings.Contains(e.id(), "-0-rescue")}
-	if !s.rescue {
-		c.entries = append(c.entries, entry{e.path, expand(e.cmdline(), env)})
+	s := source{Path: e.path, line: line{e.text, entryFile, c.ArchDefault}}
+	s.Rescue = strings.Contains(e.id(), "-0-rescue")
+	if !s.Rescue {
+		c.Entries = append(c.Entries, entry{e.path, expand(e.cmdline(), env)})
 	}
 	for _, name := range variables(e) {
 		if name != kernelOpts {
-			c.fixed = append(c.fixed, entry{fmt.Sprintf("the variable %s in %s", name, grubEnv), env[name]})
+			c.Fixed = append(c.Fixed, entry{fmt.Sprintf("the variable %s in %s", name, grubEnv), env[name]})
 		}
 	}
 	if slices.Contains(variables(e), kernelOpts) {
 		if env[kernelOpts] == "" {
 			return fmt.Errorf("%s uses $%s, which %s does not set", e.path, kernelOpts, grubEnv)
 		}
-		c.fixed = append(c.fixed, entry{e.path, e.cmdline()})
+		c.Fixed = append(c.Fixed, entry{e.path, e.cmdline()})
 		return nil
 	}
 	title := blsValue(e.text, "title")
 	shared := slices.ContainsFunc(all, func(other blsEntry) bool { return other.path != e.path && blsValue(other.text, "title") == title })
 	// The grubby of hosts that have kernelopts writes the values of variables into an entry.
 	if !shared && env[kernelOpts] == "" && strings.Contains("\n"+e.text, "\ntitle "+title+"\n") {
-		s.title = title
+		s.Title = title
 	}
-	c.sources = append(c.sources, s)
+	c.Sources = append(c.Sources, s)
 	return nil
 }
 
@@ -141,8 +143,8 @@ func grubAssignments(text string) []span {
 // grubby deletes every argument with a key that it is given, and then appends, so it gets the whole
 // sequence. There is no command if that would move an argument, as with "--", or if its sed might mangle one.
 func (s source) throughGrubby(after line) (command []string, result string) {
-	parts, words := after.locate(after.text), after.words()
-	if s.title == "" || len(parts) != 1 || !plainArguments.MatchString(join(s.words())) {
+	parts, words := after.parts(), after.words()
+	if s.Title == "" || len(parts) != 1 || !plainArguments.MatchString(join(s.words())) {
 		return nil, ""
 	}
 	huge := func(w word) bool {
@@ -156,13 +158,13 @@ func (s source) throughGrubby(after line) (command []string, result string) {
 	if first == 0 || slices.ContainsFunc(words[first:], func(w word) bool { return !huge(w) }) {
 		return nil, ""
 	}
-	head, plain := strings.CutSuffix(after.text[:parts[0].start], "\noptions ")
+	head, plain := strings.CutSuffix(after.Text[:parts[0].start], "\noptions ")
 	if !plain {
 		return nil, ""
 	}
-	command = []string{"grubby", "--update-kernel=TITLE=" + s.title, "--remove-args=" + sizeKey + " " + countKey}
+	command = []string{"grubby", "--update-kernel=TITLE=" + s.Title, "--remove-args=" + sizeKey + " " + countKey}
 	if first < len(words) {
 		command = append(command, "--args="+join(words[first:]))
 	}
-	return command, head + "\noptions " + join(words) + after.text[parts[0].end:]
+	return command, head + "\noptions " + join(words) + after.Text[parts[0].end:]
 }

@@ -193,8 +193,8 @@ func (h *host) boots(want string) {
 	c := h.read()
 	h.equal(c.Why, "")
 	h.equal(c.Cmdline, want)
-	for _, e := range c.entries {
-		h.equal(e.cmdline, want)
+	for _, e := range c.Entries {
+		h.equal(e.Cmdline, want)
 	}
 }
 

@@ -10,23 +10,48 @@ import (
 
 // line is a kernel command line inside a file's text. Edits leave every other byte alone.
 type line struct {
-	text string
-	// locate finds the parts of a text that make up the command line, in the kernel's order.
-	locate      func(text string) []span
-	archDefault size.PageSize
+	Text        string
+	Syntax      syntax
+	ArchDefault size.PageSize
+}
+
+// syntax is the kind of text that holds a command line.
+type syntax string
+
+const (
+	plainLine    syntax = ""
+	cmdlineFile  syntax = "cmdline"
+	proxmoxFile  syntax = "proxmox"
+	entryFile    syntax = "entry"
+	defaultsFile syntax = "defaults"
+)
+
+// parts finds the pieces of the text that make up the command line, in the kernel's order.
+func (l line) parts() []span {
+	switch l.Syntax {
+	case cmdlineFile:
+		return uncommentedLines(l.Text)
+	case proxmoxFile:
+		return firstLine(l.Text)
+	case entryFile:
+		return optionLines(l.Text)
+	case defaultsFile:
+		return grubAssignments(l.Text)
+	}
+	return whole(l.Text)
 }
 
 func (l line) with(text string) line {
-	l.text = text
+	l.Text = text
 	return l
 }
 
-func (l line) words() []word { return split(l.text, l.locate(l.text)) }
+func (l line) words() []word { return split(l.Text, l.parts()) }
 
-func (l line) pools() map[size.PageSize]pool { return poolsOf(l.words(), l.archDefault) }
+func (l line) pools() map[size.PageSize]pool { return poolsOf(l.words(), l.ArchDefault) }
 
 func (l line) replace(at span, text string) line {
-	return l.with(l.text[:at.start] + text + l.text[at.end:])
+	return l.with(l.Text[:at.start] + text + l.Text[at.end:])
 }
 
 // set leaves one pair with count for the size, or none if count is empty.
@@ -51,7 +76,7 @@ func (l line) add(arguments string) line {
 	case len(all) > 0:
 		at, arguments = all[0].start, arguments+" "
 	default:
-		if parts := l.locate(l.text); len(parts) > 0 {
+		if parts := l.parts(); len(parts) > 0 {
 			at = parts[0].start
 		}
 	}
@@ -60,12 +85,12 @@ func (l line) add(arguments string) line {
 
 // remove takes out each word with the blank before it, or else the one after it.
 func (l line) remove(words []word) line {
-	parts := l.locate(l.text)
+	parts := l.parts()
 	for _, w := range slices.SortedFunc(slices.Values(words), func(a, b word) int { return b.start - a.start }) {
 		first := slices.ContainsFunc(parts, func(part span) bool { return part.start == w.start })
-		if !first && l.text[w.start-1] == ' ' {
+		if !first && l.Text[w.start-1] == ' ' {
 			w.start--
-		} else if strings.HasPrefix(l.text[w.end:], " ") {
+		} else if strings.HasPrefix(l.Text[w.end:], " ") {
 			w.end++
 		}
 		l = l.replace(w.span, "")
@@ -96,8 +121,8 @@ func (l line) without(sizes []size.PageSize) []string {
 	}
 	pieces := []string{join(slices.DeleteFunc(l.words(), func(w word) bool { return slices.Contains(skipped, w) }))}
 	at := 0
-	for _, part := range slices.SortedFunc(slices.Values(l.locate(l.text)), func(a, b span) int { return a.start - b.start }) {
-		pieces, at = append(pieces, strings.Trim(l.text[at:part.start], " \t")), part.end
+	for _, part := range slices.SortedFunc(slices.Values(l.parts()), func(a, b span) int { return a.start - b.start }) {
+		pieces, at = append(pieces, strings.Trim(l.Text[at:part.start], " \t")), part.end
 	}
-	return append(pieces, l.text[at:])
+	return append(pieces, l.Text[at:])
 }

@@ -38,13 +38,13 @@ func (o Origin) sizes() []size.PageSize { return slices.Sorted(maps.Keys(o.Sizes
 
 // noting adds what setting ours is about to replace. It leaves o as it is.
 func (o Origin) noting(c Config, ours Counts) Origin {
-	next := Origin{map[size.PageSize]claim{}, map[string]original{}, o.MadeDropInDir || c.dropInDir == dirMissing}
+	next := Origin{map[size.PageSize]claim{}, map[string]original{}, o.MadeDropInDir || c.DropInDir == dirMissing}
 	maps.Copy(next.Sizes, o.Sizes)
 	maps.Copy(next.Files, o.Files)
-	for _, s := range c.sources {
-		file, known := o.Files[s.path]
+	for _, s := range c.Sources {
+		file, known := o.Files[s.Path]
 		if !known {
-			file = original{Content: []byte(s.text), Missing: s.missing}
+			file = original{Content: []byte(s.Text), Missing: s.Missing}
 		}
 		counts, pools := map[size.PageSize]string{}, s.pools()
 		maps.Copy(counts, file.Counts)
@@ -54,7 +54,7 @@ func (o Origin) noting(c Config, ours Counts) Origin {
 			}
 		}
 		file.Counts = counts
-		next.Files[s.path] = file
+		next.Files[s.Path] = file
 	}
 	for pageSize, n := range ours {
 		mine, known := o.Sizes[pageSize]

@@ -15,7 +15,7 @@ import (
 // Store the returned Origin before running the Change, except that the zero
 // Origin of a rollback must wait until the Change has succeeded.
 func (c Config) Plan(ours Counts, origin Origin) (*Change, Origin, error) {
-	if len(ours) == 0 && len(origin.Sizes) == 0 && c.dropIn == nil {
+	if len(ours) == 0 && len(origin.Sizes) == 0 && c.DropIn == nil {
 		return nil, Origin{}, nil
 	}
 	if err := c.obstacle(ours, origin); err != nil {
@@ -31,7 +31,7 @@ func (c Config) Plan(ours Counts, origin Origin) (*Change, Origin, error) {
 		return nil, origin, err
 	case len(ours) == 0:
 		return change, Origin{}, nil
-	case change == nil && len(origin.Sizes) == 0 && c.dropIn == nil:
+	case change == nil && len(origin.Sizes) == 0 && c.DropIn == nil:
 		return nil, origin, nil // the pairs are someone else's, and a rollback must leave them
 	}
 	return change, noted, nil
@@ -58,13 +58,13 @@ func (c Config) obstacle(ours Counts, origin Origin) error {
 		return fmt.Errorf("cannot remove kernel arguments: %s. Put that right, or remove them by hand: %s", c.Why, Arguments(last))
 	case c.Loader == Unknown:
 		return refusal(ours, c.Why)
-	case len(ours) > 0 && c.blocked != "":
-		return refusal(ours, c.blocked)
+	case len(ours) > 0 && c.Blocked != "":
+		return refusal(ours, c.Blocked)
 	}
 	for _, pageSize := range ours.sizes() {
-		for _, fixed := range c.fixed {
-			if len(c.line(fixed.cmdline).pools()[pageSize].counts) > 0 {
-				return refusal(ours, fmt.Sprintf("%s also sets a count for %s pages", fixed.name, pageSize))
+		for _, fixed := range c.Fixed {
+			if len(c.line(fixed.Cmdline).pools()[pageSize].counts) > 0 {
+				return refusal(ours, fmt.Sprintf("%s also sets a count for %s pages", fixed.Name, pageSize))
 			}
 		}
 	}
@@ -73,8 +73,10 @@ func (c Config) obstacle(ours Counts, origin Origin) error {
 
 // change is nil if there is nothing to do.
 func (c Config) change(ours Counts, origin Origin) (*Change, error) {
-	change := Change{Loader: c.Loader, ArchDefault: c.archDefault, Ours: maps.Clone(ours), Origin: origin, Regenerate: c.regenerate}
-	for _, s := range c.sources {
+	change := Change{
+		Loader: c.Loader, ArchDefault: c.ArchDefault, Ours: maps.Clone(ours), Origin: origin, Regenerate: c.Regenerate,
+	}
+	for _, s := range c.Sources {
 		e, err := s.edit(ours, origin)
 		if err != nil {
 			return nil, err
@@ -86,31 +88,32 @@ func (c Config) change(ours Counts, origin Origin) (*Change, error) {
 	if e := c.editDropIn(ours); !same(e.Before, e.After) {
 		change.Edits = append(change.Edits, e)
 	}
-	change.RemoveDropInDir = len(ours) == 0 && origin.MadeDropInDir && c.dropInDir == dirOnlyOurs
+	change.RemoveDropInDir = len(ours) == 0 && origin.MadeDropInDir && c.DropInDir == dirOnlyOurs
 	if len(change.Edits) == 0 && !change.RemoveDropInDir && c.wrongEntry(ours, origin) == "" {
 		return nil, nil
 	}
 	if c.Loader == GRUB || len(change.Edits) == 0 {
 		// No edit shows what the entries lose and gain.
 		after := source{line: c.line(c.Cmdline)}.rewrite(ours, origin)
-		change.EntryBefore, change.EntryAfter = redact(c.Cmdline), redact(after.text)
+		change.EntryBefore, change.EntryAfter = redact(c.Cmdline), redact(after.Text)
 	}
 	return &change, nil
 }
 
 // wrongEntry says what is wrong with the first entry that is not as wanted.
 func (c Config) wrongEntry(ours Counts, origin Origin) string {
-	for _, e := range c.entries {
-		pools := c.line(e.cmdline).pools()
+	for _, e := range c.Entries {
+		pools := c.line(e.Cmdline).pools()
 		for _, pageSize := range origin.sizes() {
 			if n, wanted := ours[pageSize]; wanted && !pools[pageSize].is(n) {
-				return fmt.Sprintf("%s has %q, where it should have %q once", e.name, redact(e.cmdline), pair(pageSize, decimal(n)))
+				return fmt.Sprintf("%s has %q, where it should have %q once",
+					e.Name, redact(e.Cmdline), pair(pageSize, decimal(n)))
 			} else if wanted {
 				continue
 			}
 			for _, count := range origin.Sizes[pageSize].Written {
 				if pools[pageSize].mentions(count) && !c.asksFor(pageSize, count, origin) {
-					return fmt.Sprintf("%s still has %q", e.name, pair(pageSize, count))
+					return fmt.Sprintf("%s still has %q", e.Name, pair(pageSize, count))
 				}
 			}
 		}
@@ -121,7 +124,7 @@ func (c Config) wrongEntry(ours Counts, origin Origin) string {
 // asksFor reports whether a pair in an entry can come from something other than what we wrote.
 func (c Config) asksFor(pageSize size.PageSize, count string, origin Origin) bool {
 	mentions := func(l line) bool { return l.pools()[pageSize].mentions(count) }
-	return c.Loader == GRUB && (count == origin.Sizes[pageSize].Found || mentions(c.line(c.othersArguments))) ||
-		slices.ContainsFunc(c.sources, func(s source) bool { return mentions(s.line) }) ||
-		slices.ContainsFunc(c.fixed, func(e entry) bool { return mentions(c.line(e.cmdline)) })
+	return c.Loader == GRUB && (count == origin.Sizes[pageSize].Found || mentions(c.line(c.OthersArguments))) ||
+		slices.ContainsFunc(c.Sources, func(s source) bool { return mentions(s.line) }) ||
+		slices.ContainsFunc(c.Fixed, func(e entry) bool { return mentions(c.line(e.Cmdline)) })
 }

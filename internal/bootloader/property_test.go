@@ -51,16 +51,17 @@ func checkRewrite(t *rapid.T, before, after line, ours Counts, touched []size.Pa
 	want := Reserved(join(before.words()), small)
 	maps.Copy(want, ours)
 	if !reservesAll(after, ours) || !maps.Equal(Reserved(join(after.words()), small), want) || before.without(touched)[0] != after.without(touched)[0] {
-		t.Fatalf("%q with %v became %q", before.text, ours, after.text)
+		t.Fatalf("%q with %v became %q", before.Text, ours, after.Text)
 	}
 }
 
 func TestAnySeriesOfPlansKeepsOthersArgumentsAndUndoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		first := line{drawLine(t) + rapid.SampledFrom([]string{"", "\n", " \n# note\n"}).Draw(t, "end"), uncommentedLines, small}
+		text := drawLine(t) + rapid.SampledFrom([]string{"", "\n", " \n# note\n"}).Draw(t, "end")
+		first := line{text, cmdlineFile, small}
 		now, origin := first, Origin{}
 		step := func(ours Counts) (changed bool) {
-			c := Config{Loader: SystemdBoot, archDefault: small, sources: []source{{path: kernelCmdline, line: now}}}
+			c := Config{Loader: SystemdBoot, ArchDefault: small, Sources: []source{{Path: kernelCmdline, line: now}}}
 			change, next, err := c.Plan(ours, origin)
 			if err != nil {
 				t.Fatal(err)
@@ -75,25 +76,26 @@ func TestAnySeriesOfPlansKeepsOthersArgumentsAndUndoes(t *testing.T) {
 			step(ours)
 			checkRewrite(t, first, now, ours, origin.sizes())
 			if step(ours) {
-				t.Fatalf("a second plan changed the line to %q", now.text)
+				t.Fatalf("a second plan changed the line to %q", now.Text)
 			}
 		}
-		if step(nil); now.text != first.text {
-			t.Fatalf("%q came back as %q", first.text, now.text)
+		if step(nil); now.Text != first.Text {
+			t.Fatalf("%q came back as %q", first.Text, now.Text)
 		}
 	})
 }
 
 func TestTheDropInKeepsOthersArguments(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		before, ours := line{drawLine(t), whole, small}, drawCounts(t)
+		before, ours := line{drawLine(t), plainLine, small}, drawCounts(t)
 		cut := 0
 		if words := before.words(); len(words) > 0 {
 			cut = rapid.SampledFrom(words).Draw(t, "cut").end
 		}
-		script := Config{Loader: GRUB, archDefault: small}.editDropIn(ours).After
+		script := Config{Loader: GRUB, ArchDefault: small}.editDropIn(ours).After
 		sh := exec.Command("sh", "-ec", string(script)+`printf %s "$GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT"`)
-		sh.Env = append(os.Environ(), "GRUB_CMDLINE_LINUX="+before.text[:cut], "GRUB_CMDLINE_LINUX_DEFAULT="+before.text[cut:])
+		sh.Env = append(os.Environ(),
+			"GRUB_CMDLINE_LINUX="+before.Text[:cut], "GRUB_CMDLINE_LINUX_DEFAULT="+before.Text[cut:])
 		out, err := sh.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%v: %s", err, out)

@@ -21,7 +21,7 @@ const printPartition = `{ mount -t vfat -o ro "$1" /mnt || mount -t vfat "$1" /m
 { grep -asH '' grub/grub.cfg grub/grubenv loader/loader.conf loader/entries/*.conf || :; }`
 
 func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run command.Runner) error {
-	c.regenerate = [][]string{{"proxmox-boot-tool", "refresh"}}
+	c.Regenerate = [][]string{{"proxmox-boot-tool", "refresh"}}
 	for uuid := range strings.FieldsSeq(root.Text(proxmoxPartitions)) {
 		device := "/dev/disk/by-uuid/" + uuid
 		if !root.Exists(device) {
@@ -48,7 +48,7 @@ func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run comman
 	if c.Loader == GRUB {
 		return c.readGrubDefaults(root)
 	}
-	return c.addKernelCmdline(root, firstLine)
+	return c.addKernelCmdline(root, proxmoxFile)
 }
 
 // parseListing turns the output of grep -H back into files.

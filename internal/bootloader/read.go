@@ -25,7 +25,8 @@ const (
 	Unknown     Loader = "unknown"
 )
 
-// Config is the active loader's configuration at one moment.
+// Config is the active loader's configuration at one moment. It is plain data, so that it can be saved; the fields
+// after Cmdline are for Plan alone.
 type Config struct {
 	Loader Loader
 	// Why says what makes the loader Unknown.
@@ -33,32 +34,32 @@ type Config struct {
 	// Cmdline belongs to the entry that boots by default; "" if that is not known.
 	Cmdline string
 
-	archDefault size.PageSize
-	proxmox     bool
-	sources     []source
-	entries     []entry // the normal ones: not recovery, and not another system's
-	fixed       []entry // parts of entries that another tool owns
-	regenerate  [][]string
-	// blocked says why arguments cannot be added. Ours can still be removed.
-	blocked string
+	ArchDefault size.PageSize
+	Proxmox     bool
+	Sources     []source
+	Entries     []entry // the normal ones: not recovery, and not another system's
+	Fixed       []entry // parts of entries that another tool owns
+	Regenerate  [][]string
+	// Blocked says why arguments cannot be added. Ours can still be removed.
+	Blocked string
 
-	dropIn    []byte
-	dropInDir dirState
-	// othersArguments is a rough reading of GRUB's other shell files.
-	othersArguments string
+	DropIn    []byte
+	DropInDir dirState
+	// OthersArguments is a rough reading of GRUB's other shell files.
+	OthersArguments string
 }
 
 // entry is a command line as the loader would pass it.
-type entry struct{ name, cmdline string }
+type entry struct{ Name, Cmdline string }
 
-func (c Config) line(cmdline string) line { return line{cmdline, whole, c.archDefault} }
+func (c Config) line(cmdline string) line { return line{cmdline, plainLine, c.ArchDefault} }
 
 // Read finds the loader that started this boot, and reads its sources and its
 // entries. It changes nothing. What it cannot read or understand is Unknown.
 func Read(ctx context.Context, root safefile.Root, run command.Runner, archDefault size.PageSize) Config {
-	c := Config{archDefault: archDefault}
+	c := Config{ArchDefault: archDefault}
 	if err := c.read(ctx, root, run); err != nil {
-		return Config{Loader: Unknown, Why: err.Error(), archDefault: archDefault}
+		return Config{Loader: Unknown, Why: err.Error(), ArchDefault: archDefault}
 	}
 	return c
 }
@@ -68,11 +69,11 @@ func (c *Config) read(ctx context.Context, root safefile.Root, run command.Runne
 		return err
 	}
 	// Our drop-in is read under any loader, so that a rollback finds it after a change of loader.
-	if c.dropIn, err = readIfPresent(root, dropInPath); err != nil {
+	if c.DropIn, err = readIfPresent(root, dropInPath); err != nil {
 		return err
 	}
-	switch c.proxmox = root.Text(proxmoxPartitions) != ""; {
-	case c.proxmox:
+	switch c.Proxmox = root.Text(proxmoxPartitions) != ""; {
+	case c.Proxmox:
 		err = c.readProxmox(ctx, root, run)
 	case c.Loader == GRUB:
 		err = c.readGrub(root)
@@ -81,7 +82,7 @@ func (c *Config) read(ctx context.Context, root safefile.Root, run command.Runne
 	default:
 		err = c.readSystemdBoot(root)
 	}
-	if err == nil && len(c.entries) == 0 {
+	if err == nil && len(c.Entries) == 0 {
 		return fmt.Errorf("%s has no generated entry for this system", c.Loader)
 	}
 	return err

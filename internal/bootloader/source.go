@@ -14,26 +14,26 @@ const kernelCmdline = "/etc/kernel/cmdline"
 
 // source is someone else's file with a command line that we edit in place.
 type source struct {
-	path string
+	Path string
 	line
-	// missing means that there is no file, and line is what it would start from.
-	missing bool
-	// fallback is the line that applies if the file is missing.
-	fallback string
-	// rescue marks an entry that is kept free of our counts, as the way back in.
-	rescue bool
-	// title is how grubby finds this entry; empty if grubby is not to edit it.
-	title string
-	// variable is set if the line is a variable in the GRUB environment block at path.
-	variable string
+	// Missing means that there is no file, and line is what it would start from.
+	Missing bool
+	// Fallback is the line that applies if the file is missing.
+	Fallback string
+	// Rescue marks an entry that is kept free of our counts, as the way back in.
+	Rescue bool
+	// Title is how grubby finds this entry; empty if grubby is not to edit it.
+	Title string
+	// Variable is set if the line is a variable in the GRUB environment block at Path.
+	Variable string
 }
 
 // rewrite is the source's line with ours in it, and without the sizes that we have given up.
 func (s source) rewrite(ours Counts, origin Origin) line {
 	l := s.line
 	for _, pageSize := range origin.sizes() {
-		if n, wanted := ours[pageSize]; !wanted || s.rescue {
-			l = origin.release(l, s.path, pageSize)
+		if n, wanted := ours[pageSize]; !wanted || s.Rescue {
+			l = origin.release(l, s.Path, pageSize)
 		} else if !l.pools()[pageSize].is(n) {
 			l = l.set(pageSize, decimal(n))
 		}
@@ -43,26 +43,28 @@ func (s source) rewrite(ours Counts, origin Origin) line {
 
 func (s source) edit(ours Counts, origin Origin) (edit, error) {
 	after, sizes := s.rewrite(ours, origin), origin.sizes()
-	if len(ours) > 0 && !s.rescue && !s.sound(after, ours, origin) {
-		return edit{}, refusal(ours, "the line in "+s.path+" has an open quote or a stray huge page argument, so an edit would change its meaning")
+	if len(ours) > 0 && !s.Rescue && !s.sound(after, ours, origin) {
+		return edit{}, refusal(ours, "the line in "+s.Path+" has an open quote or a stray huge page argument, "+
+			"so an edit would change its meaning")
 	}
-	first, known := origin.Files[s.path]
-	undone := known && (len(ours) == 0 || s.rescue) && after.resembles(s.with(string(first.Content)), sizes)
-	if undone && (after.text != s.text || len(ours) == 0) {
+	first, known := origin.Files[s.Path]
+	undone := known && (len(ours) == 0 || s.Rescue) && after.resembles(s.with(string(first.Content)), sizes)
+	if undone && (after.Text != s.Text || len(ours) == 0) {
 		after = s.with(string(first.Content))
 	}
 
-	e := edit{Path: s.path, Variable: s.variable, Before: present(s.text), After: present(after.text)}
-	if s.missing {
+	e := edit{Path: s.Path, Variable: s.Variable, Before: present(s.Text), After: present(after.Text)}
+	if s.Missing {
 		e.Before = nil
 	}
 	// Without the file, new entries copy the running kernel's line. While that
 	// holds our pair, the file has to stay, or the next kernel update brings the pair back.
-	fallback := line{s.fallback, whole, s.archDefault}
-	if (s.missing || undone && first.Missing) && maps.Equal(fallback.reserves(sizes), after.reserves(sizes)) {
+	fallback := line{s.Fallback, plainLine, s.ArchDefault}
+	if (s.Missing || undone && first.Missing) && maps.Equal(fallback.reserves(sizes), after.reserves(sizes)) {
 		e.After = nil
 	}
-	if command, result := s.throughGrubby(after); command != nil && after.text != s.text && (!undone || result == after.text) {
+	command, result := s.throughGrubby(after)
+	if command != nil && after.Text != s.Text && (!undone || result == after.Text) {
 		e.Command, e.After = command, present(result)
 	}
 	return e, nil
@@ -71,7 +73,7 @@ func (s source) edit(ours Counts, origin Origin) (edit, error) {
 // sound reports whether the kernel will read ours from after, and all else as it did before.
 func (s source) sound(after line, ours Counts, origin Origin) bool {
 	others := func(l line) Counts {
-		counts := Reserved(join(l.words()), l.archDefault)
+		counts := Reserved(join(l.words()), l.ArchDefault)
 		for pageSize := range origin.Sizes {
 			delete(counts, pageSize)
 		}
@@ -79,7 +81,7 @@ func (s source) sound(after line, ours Counts, origin Origin) bool {
 	}
 	keepsTheRest := func(l line) bool { return slices.Equal(s.without(origin.sizes()), l.without(origin.sizes())) }
 	// Taking our pair out again must be safe too: a # after it would then start a comment.
-	rolledBack := source{path: s.path, line: after}.rewrite(nil, origin)
+	rolledBack := source{Path: s.Path, line: after}.rewrite(nil, origin)
 	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) && keepsTheRest(after) && keepsTheRest(rolledBack)
 }
 
@@ -94,11 +96,11 @@ func reservesAll(l line, ours Counts) bool {
 }
 
 // readKernelCmdline reads the line that kernel-install gives to new entries.
-func (c *Config) readKernelCmdline(root safefile.Root, locate func(string) []span) (source, error) {
+func (c *Config) readKernelCmdline(root safefile.Root, kind syntax) (source, error) {
 	data, err := readIfPresent(root, kernelCmdline)
-	s := source{path: kernelCmdline, line: line{string(data), locate, c.archDefault}, missing: data == nil}
+	s := source{Path: kernelCmdline, line: line{string(data), kind, c.ArchDefault}, Missing: data == nil}
 	var words []word
-	if vendor := root.Text("/usr/lib/kernel/cmdline"); vendor != "" && !c.proxmox {
+	if vendor := root.Text("/usr/lib/kernel/cmdline"); vendor != "" && !c.Proxmox {
 		words = split(vendor, uncommentedLines(vendor))
 	} else {
 		for _, w := range splitLine(root.Text("/proc/cmdline")) {
@@ -107,8 +109,8 @@ func (c *Config) readKernelCmdline(root safefile.Root, locate func(string) []spa
 			}
 		}
 	}
-	if s.fallback = join(words); s.missing {
-		s.text = s.fallback + "\n"
+	if s.Fallback = join(words); s.Missing {
+		s.Text = s.Fallback + "\n"
 	}
 	return s, err
 }

@@ -27,13 +27,14 @@ func (c *Config) readSystemdBoot(root safefile.Root) error {
 	commands := installCommands(root)
 	generated := func(e blsEntry) bool { return commands[e.id()] != nil }
 	for _, e := range all {
-		if args := commands[e.id()]; args != nil && !slices.ContainsFunc(c.regenerate, func(a []string) bool { return slices.Equal(a, args) }) {
-			c.regenerate = append(c.regenerate, args)
+		args := commands[e.id()]
+		if args != nil && !slices.ContainsFunc(c.Regenerate, func(a []string) bool { return slices.Equal(a, args) }) {
+			c.Regenerate = append(c.Regenerate, args)
 		}
 	}
 	conf := cmp.Or(root.Text("/efi/loader/loader.conf"), root.Text("/boot/efi/loader/loader.conf"), root.Text("/boot/loader/loader.conf"))
 	c.addSystemdBootMenu(root, all, conf, generated)
-	return c.addKernelCmdline(root, uncommentedLines)
+	return c.addKernelCmdline(root, cmdlineFile)
 }
 
 var osName = regexp.MustCompile(`(?m)^(?:IMAGE_)?ID=["']?([\w.-]+)`)
@@ -72,7 +73,7 @@ func (c *Config) addSystemdBootMenu(root safefile.Root, all []blsEntry, loaderCo
 	slices.SortStableFunc(all, func(a, b blsEntry) int { return strings.Compare(key(a), key(b)) })
 	for _, e := range all {
 		if generated(e) {
-			c.entries = append(c.entries, entry{e.path, e.cmdline()})
+			c.Entries = append(c.Entries, entry{e.path, e.cmdline()})
 		}
 	}
 	if len(all) == 0 {
@@ -87,15 +88,16 @@ func (c *Config) addSystemdBootMenu(root safefile.Root, all []blsEntry, loaderCo
 		return matches
 	}))]
 	if c.Cmdline = chosen.cmdline(); !generated(chosen) {
-		c.blocked = fmt.Sprintf("systemd-boot boots %s by default, which is not generated from %s", chosen.path, kernelCmdline)
+		c.Blocked = fmt.Sprintf("systemd-boot boots %s by default, which is not generated from %s",
+			chosen.path, kernelCmdline)
 	}
 }
 
-func (c *Config) addKernelCmdline(root safefile.Root, locate func(string) []span) error {
-	s, err := c.readKernelCmdline(root, locate)
+func (c *Config) addKernelCmdline(root safefile.Root, kind syntax) error {
+	s, err := c.readKernelCmdline(root, kind)
 	if hasKey(splitLine(c.Cmdline), "root") && !hasKey(s.words(), "root") {
 		return cmp.Or(err, fmt.Errorf("the boot entries have a root= argument that %s lacks, so regenerated ones might not boot", kernelCmdline))
 	}
-	c.sources = append(c.sources, s)
+	c.Sources = append(c.Sources, s)
 	return err
 }

@@ -29,6 +29,7 @@ type Config struct {
 	// Parameters is postgresql.parameters, with names in lower case.
 	Parameters map[string]string
 
+	// values is for API alone, and is not saved with the facts.
 	values values
 }
 
@@ -103,7 +104,7 @@ func assemble(path string, files []File, overrides values) (Config, error) {
 	return c, nil
 }
 
-// With is the configuration once one of its files has new content.
+// With is the configuration once one of its files has other parameters.
 func (c Config) With(path string, content []byte) Config {
 	files := slices.Clone(c.Files)
 	for i := range files {
@@ -111,10 +112,8 @@ func (c Config) With(path string, content []byte) Config {
 			files[i].Content = content
 		}
 	}
-	rest := maps.Clone(c.values)
-	maps.DeleteFunc(rest, func(key, _ string) bool { return strings.HasPrefix(key, parametersPath) })
-	if changed, err := assemble(c.Path, files, rest); err == nil {
-		return changed
+	if changed, err := assemble(c.Path, files, nil); err == nil {
+		c.Files, c.Parameters = files, changed.Parameters
 	}
 	return c
 }
