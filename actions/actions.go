@@ -23,20 +23,20 @@ type Host struct {
 	// Waiting is told, again and again, what a slow step is waiting for.
 	Waiting func(what string)
 
-	ballast map[string]*os.File
+	replaced map[string]*os.File
 }
 
 // replace writes over a file, and keeps the old one open. Its blocks thus stay
 // ours until we write that file again, so that an undo has room on a full disk.
 func (h *Host) replace(files safefile.Root, path string, content []byte) error {
-	if old, ok := h.ballast[path]; ok {
+	if old, ok := h.replaced[path]; ok {
 		_ = old.Close()
-		delete(h.ballast, path)
+		delete(h.replaced, path)
 	} else if old, err := files.Open(path); err == nil {
-		if h.ballast == nil {
-			h.ballast = map[string]*os.File{}
+		if h.replaced == nil {
+			h.replaced = map[string]*os.File{}
 		}
-		h.ballast[path] = old
+		h.replaced[path] = old
 	}
 	return files.Replace(path, content)
 }
@@ -59,7 +59,7 @@ func (h *Host) rewrite(reader, writer safefile.Root, path, before, after string,
 
 // Close lets go of the files that were kept for an undo.
 func (h *Host) Close() {
-	for _, old := range h.ballast {
+	for _, old := range h.replaced {
 		_ = old.Close()
 	}
 }

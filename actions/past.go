@@ -59,6 +59,20 @@ func Instances(steps []Past) (instances []postgres.Instance) {
 	return instances
 }
 
+// Tidy removes the temporary files of steps that were cut short.
+func (h *Host) Tidy(steps []Past) {
+	for _, past := range steps {
+		switch step := past.Step.(type) {
+		case *File:
+			h.Root.Tidy(step.Path)
+		case *MemberSetting:
+			step.Files(h).Tidy(step.Path)
+		case *Setting:
+			h.Root.As(&step.Instance.Owner).Tidy(step.Path)
+		}
+	}
+}
+
 // Touch reports whether the cluster in dataDir is one of those.
 func Touch(steps []Past, dataDir string) bool {
 	return slices.ContainsFunc(Instances(steps), func(i postgres.Instance) bool { return i.DataDir == dataDir })

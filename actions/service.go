@@ -26,7 +26,7 @@ type Service struct {
 	Verb     Verb              `json:"verb"`
 	Instance postgres.Instance `json:"instance"`
 	Timeout  time.Duration     `json:"timeout_ns"`
-	// Bounce is how Patroni is to restart the server, if it runs it.
+	// Bounce is the kind of restart, for a launcher that has several.
 	Bounce postgres.Bounce `json:"bounce,omitempty"`
 	// Prove, if set, is the page size that the new server's memory must turn out to be on.
 	Prove size.PageSize `json:"prove_bytes,omitempty"`
@@ -38,27 +38,18 @@ type Service struct {
 
 // Describe implements Step.
 func (s *Service) Describe() plan.Description {
-	target, how := s.Instance.Name, " with "+string(s.Instance.Launcher)
-	if s.Instance.Launcher == postgres.BySystemd {
-		target, how = s.Instance.Unit, ""
-	}
-	summary := fmt.Sprintf("checkpoint and %s %s%s (drops its connections)", s.Verb, target, how)
-	switch {
-	case s.Verb == Start:
-		summary = "start " + target + how
-	case s.Bounce == postgres.Switchover:
-		summary = "checkpoint and switch over from " + target + ", which restarts it as a replica (pauses writes)"
-	case s.Bounce == postgres.AsLeader:
-		summary = "checkpoint and restart the leader " + target + " through Patroni (pauses writes)"
-	case s.Bounce == postgres.AsReplica:
-		summary = "checkpoint and restart the replica " + target + " through Patroni (drops its connections)"
+	target, summary := s.Instance.Describe(string(s.Verb), s.Bounce)
+	if s.Verb != Start {
+		if summary = "checkpoint and " + summary; s.Bounce == "" {
+			summary += " (drops its connections)"
+		}
 	}
 	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start}
 }
 
 // Control is the means to stop and start the step's server.
 func (s *Service) Control(h *Host) postgres.Control {
-	return postgres.Control{Host: h.Host, Instance: s.Instance, Timeout: s.Timeout, Waiting: h.Waiting}
+	return postgres.Control{Host: h.Host, Instance: s.Instance, How: s.Bounce, Timeout: s.Timeout, Waiting: h.Waiting}
 }
 
 // Run implements Step.
@@ -83,12 +74,10 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 	}
 	var server *postgres.Server
 	var err error
-	switch {
-	case s.Verb == Start:
+	switch s.Verb {
+	case Start:
 		server, err = control.Start(ctx)
-	case s.Instance.Launcher == postgres.ByPatroni:
-		server, err = control.Bounce(ctx, s.Bounce)
-	case s.Verb == Stop:
+	case Stop:
 		err = control.Stop(ctx)
 	default:
 		server, err = control.Restart(ctx)
@@ -99,7 +88,8 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 	case err != nil:
 		return fmt.Errorf("cannot %s %s: %w", s.Verb, s.Instance.Name, err)
 	case s.Prove != 0 && server.Holds(s.Prove) == 0:
-		return fmt.Errorf("%s started, but its shared memory is on %s pages and not on %s pages", s.Instance.Name, server.Segment.PageSize, s.Prove)
+		return fmt.Errorf("%s started, but its shared memory is on %s pages and not on %s pages",
+			s.Instance.Name, server.Segment.PageSize, s.Prove)
 	}
 	return nil
 }

@@ -13,8 +13,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pghuge/pghuge/internal/bench"
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/policies"
 )
 
 // benchFlags is the flags of bench as typed.
@@ -24,15 +28,17 @@ type benchFlags struct {
 	tolerance                               float64
 }
 
-func (s *session) benchCommand() *cobra.Command {
+func (c *commandLine) benchCommand() *cobra.Command {
 	var given benchFlags
 	var cmd *cobra.Command
-	cmd = s.command("bench", "Measure small pages against huge pages, on a throwaway cluster", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		if err := s.checkBenchFlags(cmd, &given); err != nil {
-			return usage(err)
-		}
-		return s.bench(ctx, given)
-	})
+	cmd = c.command("bench", "Measure small pages against huge pages, on a throwaway cluster", cobra.NoArgs,
+		func(ctx context.Context, t *tools, r request) report.Result {
+			if err := given.check(cmd, r.Options.Flags); err != nil {
+				return report.Failed(report.Usage(err))
+			}
+			shown, err := runBench(ctx, t, r, given)
+			return report.Result{Bench: shown, Err: err}
+		})
 	cmd.Long = cmd.Short + ".\n\nIt loads every CPU for some minutes. To gate a kernel upgrade, run it with --save before\nand with --compare after."
 	f := cmd.Flags()
 	f.StringVar((*string)(&given.settings.Workload), "workload", "", "run pgbench's script `NAME`: simple-update or select-only (default simple-update)")
@@ -49,10 +55,9 @@ func (s *session) benchCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *session) checkBenchFlags(cmd *cobra.Command, given *benchFlags) (err error) {
-	// An unset shell variable must not turn into a default, least of all into a gate that compares nothing.
-	for _, name := range []string{"workload", "shared-buffers", "scale", "clients", "rounds", "seconds", "user", "dir", "save", "compare"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && slices.Contains([]string{"", "0"}, flag.Value.String()) {
+func (given *benchFlags) check(cmd *cobra.Command, common policies.Flags) (err error) {
+	for _, name := range []string{"scale", "clients", "rounds", "seconds"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "0" {
 			return fmt.Errorf("--%s cannot be %q: give a value, or leave the flag out", name, flag.Value)
 		}
 	}
@@ -63,7 +68,7 @@ func (s *session) checkBenchFlags(cmd *cobra.Command, given *benchFlags) (err er
 		given.settings.SharedBuffers = max(given.settings.SharedBuffers, 1) // "0MB" is too little, and not the default
 	}
 	switch {
-	case len(s.flags.pgdata)+len(s.flags.clusters) > 0:
+	case len(common.PGData)+len(common.Clusters) > 0:
 		return errors.New("bench makes a cluster of its own and touches no other: leave out --pgdata and --cluster")
 	case !(given.tolerance >= 0 && given.tolerance < 100):
 		return fmt.Errorf("--tolerance: %v is not a percentage from 0 to below 100", given.tolerance)
@@ -71,94 +76,91 @@ func (s *session) checkBenchFlags(cmd *cobra.Command, given *benchFlags) (err er
 		return errors.New("--tolerance needs --compare")
 	}
 	given.dir, given.save, given.compare = absolute(given.dir), absolute(given.save), absolute(given.compare)
-	given.settings.PageSize = s.options.Flags.PageSize
+	given.settings.PageSize = common.PageSize
 	return given.settings.Check()
 }
 
-func (s *session) benchHost() bench.Host {
-	return bench.Host{Host: s.host.Host, Log: s.log, PoolLock: s.host.Locks.Short}
+func benchHost(t *tools) bench.Host {
+	return bench.Host{Host: t.host.Host, Log: t.log, PoolLock: t.host.Locks.Short}
 }
 
-func (s *session) bench(ctx context.Context, given benchFlags) error {
-	if err := s.needRoot(); err != nil {
-		return err
+func runBench(ctx context.Context, t *tools, r request, given benchFlags) (*report.Bench, error) {
+	if err := needRoot(t.root, r.command); err != nil {
+		return nil, err
 	}
-	release, err := s.host.Locks.Exclusive(ctx)
+	release, err := t.host.Locks.Exclusive(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer release()
-	if err := s.benchHost().Recover(ctx); err != nil {
-		return err
+	if err := benchHost(t).Recover(ctx); err != nil {
+		return nil, err
 	}
-	job, err := s.benchJob(ctx, given)
+	job, err := benchJob(ctx, t, r.Options, given)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	bar := newProgressBar(s.stderr)
-	job.Progress = bar.show
-	result, err := s.benchHost().Measure(ctx, job)
-	if bar.end(); err != nil {
-		return classifyBench(err)
+	bar := report.NewProgressBar(t.stderr)
+	job.Progress = bar.Show
+	result, err := benchHost(t).Measure(ctx, job)
+	if bar.End(); err != nil {
+		return nil, classifyBench(err)
 	}
 
-	shown := benchReport{Result: result, Gain: result.Gain()}
-	s.out.benchResult(shown)
+	shown := report.Bench{Result: result, Gain: result.Gain()}
+	t.out.Bench(shown)
 	if given.save != "" {
-		err = s.saveBench(given.save, result)
+		err = saveBench(t, given.save, result)
 	}
 	if job.Baseline != nil {
-		comparison := result.Compare(*job.Baseline, given.tolerance)
-		shown.Comparison = &comparison
-		s.out.benchComparison(shown)
-		if len(comparison.Regressed) > 0 {
+		shown.Comparison = new(result.Compare(*job.Baseline, given.tolerance))
+		if t.out.Comparison(shown); len(shown.Comparison.Regressed) > 0 {
 			err = regression(shown, given.compare)
 		}
 	}
-	s.report.Bench = &shown
-	return err
+	return &shown, err
 }
 
 // benchJob gathers what the run needs, so that a bad file name does not cost a whole benchmark.
-func (s *session) benchJob(ctx context.Context, given benchFlags) (job bench.Job, err error) {
-	if err := s.readPolicy(); err != nil {
+func benchJob(ctx context.Context, t *tools, options policies.Options, given benchFlags) (job bench.Job, err error) {
+	if options.Policy, err = readPolicy(t.root, options.Flags.PolicyFile); err != nil {
 		return job, err
 	}
-	policy := s.options.Policy
+	policy := options.Policy
 	job = bench.Job{
-		Settings: given.settings, BinDir: s.options.Flags.BinDir, Dir: given.dir,
-		Budget: bench.Budget{MaxPercent: policy.MaxMemoryPercent, MinFree: policy.MinFreeMemory},
+		Settings: given.settings, BinDir: options.Flags.BinDir, Dir: given.dir,
+		Budget: bench.Budget{Budget: kernel.Budget{MaxPercent: policy.MaxMemoryPercent, MinFree: policy.MinFreeMemory}},
 	}
 	if given.compare == "" {
 		job.Settings = job.Settings.Over(bench.Settings{PageSize: policy.PageSize})
-	} else if job.Baseline, err = s.loadBaseline(given.compare); err != nil {
-		return job, refusal(idBaselineInvalid, fmt.Errorf("cannot compare with %s: %w", given.compare, err))
+	} else if job.Baseline, err = loadBaseline(t.root, given.compare); err != nil {
+		return job, report.Refusal(finding.BaselineInvalid, fmt.Errorf("cannot compare with %s: %w", given.compare, err))
 	}
-	if err := s.checkSave(given); err != nil {
-		return job, usage(fmt.Errorf("--save: %w", err))
+	if err := checkSave(t.root, given); err != nil {
+		return job, report.Usage(fmt.Errorf("--save: %w", err))
 	}
-	if job.User, err = s.benchUser(ctx, given.user); err != nil {
-		return job, usage(fmt.Errorf("%w: name an unprivileged one with --user", err))
+	if job.User, err = benchUser(ctx, t, given.user, policy.Owners); err != nil {
+		return job, report.Usage(fmt.Errorf("%w: name an unprivileged one with --user", err))
 	}
-	found, err := s.host.Discover(ctx, s.options.Query(s.state))
+	found, err := t.host.Discover(ctx, options.Query(policies.State{}))
 	for _, c := range found.Clusters {
 		if c.Server != nil && !c.Server.Huge {
 			job.Budget.Untouched += c.Server.Segment.Length - c.Server.Segment.Resident
 		}
 		if c.Server != nil {
-			s.log.Warn("a cluster is running: it and the benchmark will slow each other down", "cluster", c.Name)
+			t.log.Warn("a cluster is running: it and the benchmark will slow each other down", "cluster", c.Name)
 		}
 	}
 	return job, err
 }
 
-func (s *session) benchUser(ctx context.Context, name string) (user safefile.User, err error) {
+func benchUser(ctx context.Context, t *tools, name string, owners []string) (user safefile.User, err error) {
 	names := []string{name}
 	if name == "" {
-		names = append(slices.Clone(s.options.Policy.Owners), "nobody")
+		names = append(slices.Clone(owners), "nobody")
 	}
 	for _, name := range names {
-		if user, err = s.host.LookupUser(ctx, name); err == nil && user.UID == 0 {
+		if user, err = t.host.LookupUser(ctx, name); err == nil && user.UID == 0 {
 			err = fmt.Errorf("user %s is root, and PostgreSQL never runs as root", name)
 		}
 		if err == nil {
@@ -168,8 +170,8 @@ func (s *session) benchUser(ctx context.Context, name string) (user safefile.Use
 	return user, err
 }
 
-func (s *session) loadBaseline(path string) (*bench.Result, error) {
-	data, err := s.root.ReadFile(path)
+func loadBaseline(root safefile.Root, path string) (*bench.Result, error) {
+	data, err := root.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -177,31 +179,31 @@ func (s *session) loadBaseline(path string) (*bench.Result, error) {
 	return &baseline, err
 }
 
-func (s *session) checkSave(given benchFlags) error {
+func checkSave(root safefile.Root, given benchFlags) error {
 	if given.save == "" {
 		return nil
 	}
 	if given.save == given.compare {
 		return errors.New("that would overwrite the baseline, even with a regression: name another file")
 	}
-	if info, err := os.Lstat(s.root.Path(given.save)); err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Lstat(root.Path(given.save)); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one", given.save)
 	}
-	return s.root.Access(filepath.Dir(given.save)+"/.", unix.W_OK)
+	return root.Access(filepath.Dir(given.save)+"/.", unix.W_OK)
 }
 
-func (s *session) saveBench(path string, result bench.Result) error {
+func saveBench(t *tools, path string, result bench.Result) error {
 	data, err := result.Encode()
 	if err == nil {
-		err = s.root.Put(path, data, 0o644)
+		err = t.root.Put(path, data, 0o644)
 	}
 	if err == nil {
-		s.out.line("Saved. `pghuge bench --compare %s` repeats this run and compares.", path)
+		t.out.Line("Saved. `pghuge bench --compare %s` repeats this run and compares.", path)
 	}
 	return err
 }
 
-func regression(r benchReport, baseline string) error {
+func regression(r report.Bench, baseline string) error {
 	var falls []string
 	for _, side := range r.Comparison.Regressed {
 		change := r.Comparison.On(side).TPS
@@ -211,19 +213,19 @@ func regression(r benchReport, baseline string) error {
 	if !slices.Contains(r.Comparison.Regressed, bench.Huge) {
 		advice = "On huge pages no fall shows, and `pghuge apply` puts the clusters there"
 	}
-	return refusal(idRegression, fmt.Errorf("against %s, throughput fell %s. %s", baseline, strings.Join(falls, " and "), advice))
+	return report.Refusal(finding.Regression, fmt.Errorf("against %s, throughput fell %s. %s", baseline, strings.Join(falls, " and "), advice))
 }
 
 func classifyBench(err error) error {
 	switch {
 	case errors.Is(err, bench.ErrUnsupported):
-		return refusal(idBenchUnsupported, err)
+		return report.Refusal(finding.BenchUnsupported, err)
 	case errors.Is(err, bench.ErrNoRoom):
-		return refusal(idBenchNoRoom, err)
+		return report.Refusal(finding.BenchNoRoom, err)
 	case errors.Is(err, bench.ErrNotComparable):
-		return refusal(idNotComparable, err)
+		return report.Refusal(finding.NotComparable, err)
 	case errors.Is(err, bench.ErrDisturbed):
-		return refusal(idDrift, err)
+		return report.Refusal(finding.Drift, err)
 	}
 	return err
 }

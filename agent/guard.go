@@ -7,33 +7,33 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/policies"
 )
 
-func (s *session) guardCommand() *cobra.Command {
-	return s.command("guard", "Keep a host with too little RAM for its pool bootable; runs before systemd-sysctl", cobra.NoArgs,
-		func(ctx context.Context, _ []string) error { return s.guard(ctx) })
+func (c *commandLine) guardCommand() *cobra.Command {
+	return c.command("guard", "Keep a host with too little RAM for its pool bootable; runs before systemd-sysctl",
+		cobra.NoArgs, guard)
 }
 
-// guard runs so early that it uses only /etc, /proc and /run: no journal, no lock, no D-Bus.
-func (s *session) guard(ctx context.Context) error {
-	ours, err := actions.ReadContent(s.root, policies.SysctlFile)
+// guard runs so early that it uses only /etc, /proc and /run: no journal, no lock, no D-Bus, and so no loop.
+func guard(ctx context.Context, t *tools, _ request) report.Result {
+	ours, err := actions.ReadContent(t.root, policies.SysctlFile)
 	if err != nil || ours == nil {
-		return err
+		return report.Failed(err)
 	}
-	k, err := kernel.Read(s.root)
+	k, err := kernel.Read(t.root)
 	if err != nil {
-		return err
+		return report.Failed(err)
 	}
-	override, finding := policies.Guard(k, ours)
-	now, err := actions.ReadContent(s.root, policies.GuardFile)
+	override, why := policies.Guard(k, ours)
+	now, err := actions.ReadContent(t.root, policies.GuardFile)
 	// An override that is there already is this boot's, and a start hook may have fitted it to a running server.
-	if err != nil || finding == nil || now != nil {
-		return err
+	if err != nil || why == nil || now != nil {
+		return report.Failed(err)
 	}
 	step := &actions.File{Path: policies.GuardFile, After: override}
-	s.log.Warn(finding.Message, "id", finding.ID, "fix", finding.Fix)
-	s.report.set(policies.Decision{Steps: []actions.Step{step}, Findings: []policies.Finding{*finding}})
-	s.report.Outcome, s.report.Changed = outcomeApplied, true
-	return step.Run(ctx, s.host)
+	t.log.Warn(why.Message, "id", why.ID, "fix", why.Fix)
+	d := policies.Decision{Steps: []actions.Step{step}, Findings: []policies.Finding{*why}}
+	return report.Result{Plan: d, Acts: true, Err: step.Run(ctx, t.host)}
 }

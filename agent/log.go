@@ -10,6 +10,11 @@ import (
 )
 
 func newLogger(stderr io.Writer, level hclog.Level) hclog.Logger {
+	if level == hclog.NoLevel {
+		if level = hclog.Warn; isJournal(stderr) {
+			level = hclog.Info
+		}
+	}
 	options := &hclog.LoggerOptions{Name: "pghuge", Level: level, Output: stderr}
 	if isJournal(stderr) {
 		options.Output, options.DisableTime, options.Name = journalWriter{stderr}, true, ""

@@ -1,5 +1,6 @@
-// Package agent is pghuge's commands. Each observes the host, has package
-// policies decide, shows the result and, unless it is a dry run, carries it out.
+// Package agent is pghuge's commands. flags.go turns a command line into one request. A command that changes
+// the host (goal_*.go) hands a goal to the loop in converge.go; the others (show_*.go) only observe.
+// Package policies decides, and package report formats the result.
 package agent
 
 import (
@@ -11,11 +12,10 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"syscall"
 
 	"github.com/pghuge/pghuge/internal/command"
-	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/systemd"
 )
@@ -43,45 +43,55 @@ func Main(args []string) int {
 	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
 	go func() {
 		<-stop
-		cancel(errInterrupted)
+		cancel(report.ErrInterrupted)
 	}()
 
 	executable, _ := os.Executable()
-	return run(ctx, world{systemd: systemd.Connect(), executable: executable, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}, args)
+	w := world{systemd: systemd.Connect(), executable: executable, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	return run(ctx, w, args)
 }
 
-func run(ctx context.Context, w world, args []string) (code int) {
-	s := &session{world: w, report: newReport()}
-	s.report.platform = sync.OnceValue(func() kernel.Platform { return kernel.ReadPlatform(w.root) })
-	root, end := s.commands(), s.end
-	// An unknown flag before a command's name hides that name from cobra.
-	if cmd, _, _ := root.Find(args); cmd.Name() == "check" || cmd == root && slices.Contains(args, "check") {
-		end = s.endCheck
-	}
-	defer func() {
-		if value := recover(); value != nil {
-			say(w.stderr, "%v\n%s", value, debug.Stack())
-			code = end(&failure{idPanic, exitAttention, fmt.Errorf(
-				"pghuge has a bug (%v). Check that the servers run; `pghuge apply` or `pghuge rollback` picks up from here", value)})
-		}
-	}()
-
+func run(ctx context.Context, w world, args []string) int {
+	c := &commandLine{world: w}
+	root := c.commands()
 	root.SetArgs(args)
 	root.SetOut(w.stdout)
 	root.SetErr(w.stderr)
 	cmd, err := root.ExecuteContextC(ctx)
-	if s.log == nil {
-		// The command never began: it was help, a completion, or wrong usage.
-		if err == nil {
-			return exitOK
-		}
-		s.flags.json = s.flags.json || slices.Contains(args, "--json")
-		if !errors.As(err, new(*failure)) {
-			err = usage(fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath()))
-		}
+	if err != nil {
+		c.request.json = c.request.json || slices.Contains(args, "--json")
+		c.result = report.Failed(report.Usage(fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())))
+	} else if !c.ran {
+		return 0 // help, or a completion
 	}
-	return end(err)
+
+	// An unknown flag before a command's name hides that name from cobra.
+	if c.result.Check == nil && (cmd.Name() == "check" || cmd == root && slices.Contains(args, "check")) {
+		c.result = unknown(c.result.Err)
+		c.printer().Raw(c.result.PluginLine())
+	}
+	if c.result.Err != nil {
+		report.NewPrinter(w.stderr).Line("pghuge: %s", c.result.Err.Error())
+	}
+	if c.request.json {
+		c.result.WriteJSON(w.stdout)
+	}
+	return c.result.ExitCode(c.request.detailed)
 }
 
-// say prints, and carries on if it cannot: the terminal may be gone.
-func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+// guarded runs a command, and turns a panic into its result.
+func guarded(ctx context.Context, t *tools, r request, body body) (result report.Result) {
+	defer func() {
+		if value := recover(); value != nil {
+			report.NewPrinter(t.stderr).Raw(fmt.Sprintf("%v\n%s", value, debug.Stack()))
+			result = report.Failed(report.Bug(fmt.Errorf("pghuge has a bug (%v). Check that the servers run; %s", value, pickUp)))
+		}
+	}()
+	defer t.host.Close()
+	defer t.progress.End()
+	result = body(ctx, t, r)
+	if cause := context.Cause(ctx); result.Err != nil && cause != nil && result.Run == nil && !errors.Is(result.Err, cause) {
+		result.Err = cause // whatever else went wrong may be the interruption's doing
+	}
+	return result
+}

@@ -18,6 +18,8 @@ import (
 	"github.com/pghuge/pghuge/test/rig"
 )
 
+const exitAttention = 4
+
 func TestMain(m *testing.M) { rig.Main(m) }
 
 // fault strikes at one change to the host: a write, a removal, a pool resize, a stop or a start.

@@ -2,11 +2,14 @@ package plan
 
 import "slices"
 
-func (r *Run[S]) complete() bool { return r.Outcome == Applied && !r.Owed }
+// Complete reports whether the run did all of its work.
+func (r *Run[S]) Complete() bool { return r.Outcome == Applied && !r.Owed }
 
 // RolledBack reports whether a rollback has undone the run in full.
 func (j *Journal[S]) RolledBack(run *Run[S]) bool {
-	return slices.ContainsFunc(j.Runs, func(r *Run[S]) bool { return r.complete() && slices.Contains(r.Undoes, run.ID) })
+	return slices.ContainsFunc(j.Runs, func(r *Run[S]) bool {
+		return slices.Contains(r.Undoes, run.ID) && r.Complete()
+	})
 }
 
 // Last is the latest apply or rollback that left a trace, or nil.
@@ -22,8 +25,14 @@ func (j *Journal[S]) Last() *Run[S] {
 // ToUndo lists, oldest first, what a rollback is about: the last apply, those
 // that it continues and the refits after it, or everything that is in effect.
 func (j *Journal[S]) ToUndo(all bool) []*Run[S] {
+	rolledBack := map[int]bool{}
+	for _, run := range j.Runs {
+		for _, id := range run.Undoes {
+			rolledBack[id] = rolledBack[id] || run.Complete()
+		}
+	}
 	live := slices.DeleteFunc(slices.Clone(j.Runs), func(r *Run[S]) bool {
-		return r.Role == Rollback || r.Outcome == Undone || j.RolledBack(r)
+		return r.Role == Rollback || r.Outcome == Undone || r.Refused || rolledBack[r.ID]
 	})
 	first := 0
 	for i, run := range live {
@@ -32,7 +41,7 @@ func (j *Journal[S]) ToUndo(all bool) []*Run[S] {
 		}
 	}
 	// A rollback that did not finish is taken up again, as far back as it went.
-	if last := j.Last(); last != nil && last.Role == Rollback && !last.complete() {
+	if last := j.Last(); last != nil && last.Role == Rollback && !last.Complete() {
 		if i := slices.IndexFunc(live, func(r *Run[S]) bool { return slices.Contains(last.Undoes, r.ID) }); i >= 0 {
 			first = min(first, i)
 		}
@@ -59,7 +68,7 @@ func (j *Journal[S]) Unsettled() []*Run[S] {
 func Begun[S any](runs []*Run[S]) []Record {
 	var begun []Record
 	for _, run := range runs {
-		begun = slices.Concat(begun, run.Steps, run.Undo)
+		begun = append(append(begun, run.Steps...), run.Undo...)
 	}
 	return slices.DeleteFunc(begun, func(r Record) bool { return r.Status == Pending })
 }

@@ -63,8 +63,13 @@ func (l *Locks) Exclusive(ctx context.Context) (release func(), err error) {
 }
 
 // Busy reports whether an apply or a rollback is under way, without getting in its way.
-func (l *Locks) Busy() bool {
-	f, err := l.Root.Open(runLock)
+func (l *Locks) Busy() bool { return l.held(runLock) }
+
+// InUse is Busy for a start hook too.
+func (l *Locks) InUse() bool { return l.held(runLock) || l.held(shortLock) }
+
+func (l *Locks) held(path string) bool {
+	f, err := l.Root.Open(path)
 	if err != nil {
 		return false
 	}
@@ -80,7 +85,8 @@ func (l *Locks) Short(ctx context.Context, f func() error) error {
 		return f()
 	}
 	file, err := l.take(shortLock)
-	for deadline := time.Now().Add(shortWait); errors.Is(err, ErrLocked) && ctx.Err() == nil && time.Now().Before(deadline); {
+	deadline := time.Now().Add(shortWait)
+	for errors.Is(err, ErrLocked) && ctx.Err() == nil && time.Now().Before(deadline) {
 		time.Sleep(20 * time.Millisecond)
 		file, err = l.take(shortLock)
 	}

@@ -20,6 +20,8 @@ type Job[H, S any] struct {
 	Before, During, After any
 	// Undo plans the way back from the host as a failure left it. A rollback has none: it is the way back.
 	Undo func(ctx context.Context) ([]Step[H], error)
+	// Verify, if set, looks at the host after the last step. Its error asks for a person, and nothing is undone for it.
+	Verify func() error
 	// Announce is told of each step as it begins.
 	Announce func(number, of int, undoing bool, d Description)
 }
@@ -38,6 +40,11 @@ func (j Job[H, S]) Execute(ctx context.Context) error {
 	}
 
 	next, err := j.forward(ctx)
+	if err == nil && j.Verify != nil {
+		if err := j.Verify(); err != nil {
+			return j.end(Attention, err)
+		}
+	}
 	if err == nil {
 		if run.Outcome = Applied; j.Undo == nil {
 			err = j.Journal.flush(run)
@@ -57,7 +64,7 @@ func (j Job[H, S]) Execute(ctx context.Context) error {
 	case errors.Is(err, ErrHandsOff):
 	case j.Undo == nil:
 		// If it was a vital step that failed, this is its second try.
-		err = gather(err, j.mend(ctx, j.Steps[next:], run.Steps[next:], true))
+		err = gather(err, j.restore(ctx, j.Steps[next:], run.Steps[next:], true))
 	default:
 		if undoErr := j.undo(ctx); undoErr != nil {
 			err = gather(err, fmt.Errorf("the undo did not finish: %w", undoErr))
@@ -65,8 +72,12 @@ func (j Job[H, S]) Execute(ctx context.Context) error {
 			outcome = Undone
 		}
 	}
-	run.Outcome, run.Error = outcome, err.Error()
-	_ = j.Journal.flush(run) // as above
+	return j.end(outcome, err)
+}
+
+func (j Job[H, S]) end(outcome Outcome, err error) error {
+	j.Run.Outcome, j.Run.Error = outcome, err.Error()
+	_ = j.Journal.flush(j.Run) // without it, the next run takes this one for interrupted
 	return err
 }
 
@@ -99,15 +110,16 @@ func (j Job[H, S]) forward(ctx context.Context) (int, error) {
 func (j Job[H, S]) undo(ctx context.Context) error {
 	steps, err := j.Undo(ctx)
 	j.Run.Undo = records(steps)
-	if err = gather(err, j.mend(ctx, steps, j.Run.Undo, err != nil)); err != nil {
+	failed := err != nil && !errors.Is(err, ErrUnfinished)
+	if err = gather(err, j.restore(ctx, steps, j.Run.Undo, failed)); err != nil {
 		return err
 	}
 	return j.Journal.SaveState(j.Before)
 }
 
-// mend runs steps that put things back, even if the journal cannot be written: a full
+// restore runs steps that put things back, even if the journal cannot be written: a full
 // disk may be why we are here. Later steps rely on earlier ones, so after a failure only the vital ones run.
-func (j Job[H, S]) mend(ctx context.Context, steps []Step[H], records []Record, failed bool) (all error) {
+func (j Job[H, S]) restore(ctx context.Context, steps []Step[H], records []Record, failed bool) (all error) {
 	for i, step := range steps {
 		d := step.Describe()
 		if (failed || all != nil) && !d.Vital {

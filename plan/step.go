@@ -33,6 +33,8 @@ type Description struct {
 var (
 	// ErrDrift marks something that has changed since the plan was made.
 	ErrDrift = errors.New("it has changed since the plan was made")
+	// ErrUnfinished marks an undo whose steps are all to be run, and do not put everything back.
+	ErrUnfinished = errors.New("a later rollback has to finish it")
 	// ErrHandsOff marks a failure after which any further step could do harm.
 	ErrHandsOff = errors.New("nothing more was done")
 )

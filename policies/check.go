@@ -2,11 +2,9 @@ package policies
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/pgconf"
-	"github.com/pghuge/pghuge/internal/postgres"
-	"github.com/pghuge/pghuge/internal/size"
 )
 
 // Health is the state of a host, numbered as monitoring plugins exit.
@@ -32,16 +30,8 @@ const (
 	NextBoot  Event = "boot"
 )
 
-var failureAt = map[Event]ID{NextStart: startWouldFail, Recovery: recoveryWouldFail, NextBoot: bootWouldFail}
-
-// Safeguards is what could still bring pages that a pool lacks.
-type Safeguards struct {
-	// Hooked has the units whose start hook is in place and names a program that is there.
-	Hooked map[string]bool
-	// BootService is whether pghuge.service is enabled.
-	BootService bool
-	// Overcommit is the surplus pages that the kernel may add to each pool on demand.
-	Overcommit map[size.PageSize]size.Pages
+var failureAt = map[Event]ID{
+	NextStart: finding.StartWouldFail, Recovery: finding.RecoveryWouldFail, NextBoot: finding.BootWouldFail,
 }
 
 // Checkup is the result of Check. It has no steps, and its blockers are what is critical.
@@ -55,155 +45,157 @@ func (c Checkup) Fails(cluster ClusterPlan, event Event) bool {
 	return slices.ContainsFunc(c.Blockers(), func(f Finding) bool { return f.Cluster == cluster.Name && f.ID == failureAt[event] })
 }
 
-// checker holds a checkup in the making.
-type checker struct {
-	*decider
-	Safeguards
-	// judged is the selected clusters that run or are expected to.
-	judged []*member
-	// blind is set once a cluster could not be measured, for a reason that says nothing about its next start.
-	blind bool
-}
-
-// Check judges the host as it stands: what is on huge pages now, and whether the
-// next start, a crash recovery and the next boot would work if nobody did anything.
+// Check judges the host as it stands: what is on huge pages now, what is owed, and whether
+// the next start, a crash recovery and the next boot would work if nobody did anything.
 func Check(f Facts, o Options, s Safeguards) Checkup {
-	k := &checker{decider: newDecider(f, Request{Options: o}), Safeguards: s}
-	k.survey()
-	for _, c := range f.Clusters {
-		m := k.newMember(c)
-		selected, named := o.Flags.Selects(f.Found, c)
-		k.count(m, named)
-		if m.Selected = selected; selected && (named || m.known || m.live()) {
-			k.judged = append(k.judged, m)
-		}
+	f.Safeguards = s
+	g, judged := standingGoal(f, o)
+	pools := sizePools(f, g, nil)
+	findings := leftOut(f, o.Policy)
+	for _, c := range judged {
+		findings = slices.Concat(findings, checkUse(f, o.Policy, c), checkSettings(f, c), checkRecovery(f, o.Policy, c))
 	}
-	// What counting has said about a failed measurement is said below, with more care.
-	k.out.Findings = slices.DeleteFunc(k.out.Findings, Finding.Unmeasured)
-	k.sizePools()
-	for _, m := range k.judged {
-		k.checkUse(m)
-		k.checkSettings(m)
-		k.checkRecovery(m)
+	for _, p := range pools {
+		// A pool that an apply left for the next boot waits for it until something else grows it.
+		p.Deferred = f.State.DeferredIn != "" && f.State.DeferredIn == f.Kernel.BootID && p.inUse && p.Target > p.Pages()
+		findings = slices.Concat(findings, checkStarts(f, judged, p), checkBoot(f, g, judged, pools, p), checkWaste(f, g, p))
 	}
-	for _, p := range k.pools {
-		k.checkStarts(p)
-		k.checkBoot(p)
-		k.checkWaste(p)
+	findings = append(findings, checkCgroups(f, g.clusters, judged)...)
+	if f.RunInProgress {
+		findings = whileRunning(findings)
 	}
-	k.checkCgroups()
 
-	result := Checkup{Decision: k.finish()}
+	result := Checkup{Decision: outcome(f, g, pools, nil, findings)}
+	for i, c := range g.clusters {
+		result.Clusters[i].Down = whyDown(c, findings)
+	}
 	switch {
 	case result.Blocked():
 		result.Health = critical
-	case k.blind:
+	case slices.ContainsFunc(findings, Finding.Unmeasured):
 		result.Health = Unknown
-	case slices.ContainsFunc(result.Findings, func(f Finding) bool { return f.Severity == Warning }):
+	case len(findings.Of(Warning)) > 0:
 		result.Health = warned
 	}
 	return result
 }
 
-// checkUse warns of a cluster that is not on the pages that it should be on.
-func (k *checker) checkUse(m *member) {
-	if m.Server == nil && k.leftStopped(m) {
-		k.note(Warning, leftStopped, m, "`pghuge apply` or `pghuge rollback` starts it.", "a run of pghuge stopped it and has not started it again")
+// Status is what an apply would size, without its steps, beside what Check says is owed and would fail.
+// It reports whether an apply has anything to do.
+func Status(f Facts, o Options) (d Decision, work bool) {
+	d, standing := Decide(f, Request{Options: o}), Check(f, o, f.Safeguards)
+	work = d.Blocked() || len(d.Steps) > 0
+	d.Steps, d.RestartPending, d.RebootRequired = nil, standing.RestartPending, standing.RebootRequired
+	closed := map[string]bool{}
+	for i, c := range standing.Clusters {
+		d.Clusters[i].RestartPending, d.Clusters[i].Down, closed[c.Name] = c.RestartPending, c.Down, c.Closed
 	}
-	switch entry, _ := k.policy.entry(k.Found, m.Cluster); {
-	case entry.Skip || m.ConfigErr != nil:
-	case m.deferred && m.past.DeferredIn == k.Kernel.BootID:
-		k.out.RebootRequired = true
-		k.note(Warning, rebootRequired, m, "Reboot when it suits you.", "a reboot is still owed: it brings its %s", m.Size.Count(m.Pages))
-	case m.Mode == pgconf.Off:
-		setting, _ := m.Config.Lookup("huge_pages")
-		k.note(Warning, turnedOff, m, "`pghuge apply` turns it on; skip = true in the cluster's policy entry accepts it.",
-			"huge_pages is off in %s", m.Where(setting))
-	case m.moving() && (m.Mode == pgconf.On || m.Server.Huge || m.deferred):
-		m.RestartPending = true
-		k.note(Warning, restartOwed, m, "Run `pghuge apply` when it may restart.", "a restart is still owed: it does not run on %s pages yet", m.Size)
-	case m.moving() && len(k.pools) == 0:
-		k.note(Warning, noHugePages, nil, "Boot a kernel with CONFIG_HUGETLBFS.", "the kernel offers no huge pages")
-	default:
-		k.noteFallback(m)
-	}
+	// That we may not measure a cluster is nothing against it.
+	described := finding.List(d.Findings).Where(func(f Finding) bool { return f.Describes() && !(f.Unmeasured() && closed[f.Cluster]) })
+	d.Findings = append(described, finding.List(standing.Findings).Where(func(f Finding) bool {
+		return f.Severity == Blocker && !closed[f.Cluster] ||
+			slices.Contains([]ID{finding.ClusterDown, finding.LeftStopped, finding.RestartOwed, finding.RunInProgress}, f.ID)
+	})...).Sorted()
+	return d, work
 }
 
-// checkSettings finds what would stop the next start whatever the pool.
-func (k *checker) checkSettings(m *member) {
-	fails := func(format string, args ...any) {
-		k.note(Blocker, startWouldFail, m, "Correct that before it stops.", "its next start would fail: "+format, args...)
+// standingGoal is what past runs and the settings on disk have set as the goal.
+// judged is the selected clusters that run or are expected to.
+func standingGoal(f Facts, o Options) (g goal, judged []*cluster) {
+	g = goal{policy: o.Policy, found: f.State.Pools}
+	for _, observed := range f.Clusters {
+		c := newCluster(f, f.State, observed)
+		g.clusters = append(g.clusters, c)
+		selected, named := o.Flags.Selects(f.Found, observed)
+		c.count(f, o.Policy, named) // checkSettings has more to say of a failed measurement
+		if c.Selected = selected; !selected || !named && !c.known && !c.live() && c.stopped == nil {
+			continue
+		}
+		judged = append(judged, c)
+		entry, _ := o.Policy.entry(f.Found, observed)
+		setUp := c.known && !c.degraded && (c.Size == c.past.PageSize || c.Server != nil && c.Server.Huge)
+		c.enters = (c.Mode == pgconf.On || c.Mode == pgconf.Try && setUp) &&
+			!entry.Skip && c.ConfigErr == nil && !c.awaitsBoot(f.Kernel.BootID)
+		c.leaves = c.stillLeaving(f.State)
 	}
-	switch err := m.Need.Err; {
-	case m.ConfigErr != nil:
-		fails("%v", m.ConfigErr)
-		return
-	case err != nil && strings.Contains(err.Error(), "FATAL: "): // the server's own word
-		fails("%v", err)
-		return
-	case err != nil:
-		k.blind = true
-		k.note(Warning, sizingFailed, m, "", "cannot measure it, so cannot tell whether its next start would work: %v", err)
-		return
+	return g, judged
+}
+
+// whileRunning replaces what seems wrong with a host that a run is half way through changing.
+func whileRunning(findings finding.List) finding.List {
+	notes, severity := findings.Of(Info), Info
+	if len(notes) < len(findings) {
+		severity = Warning
 	}
-	for _, fault := range m.Restart.Faults {
-		fails("%v", fault)
+	notes.Add(severity, finding.RunInProgress, "", "Check again when it has ended.",
+		"a run of pghuge is in progress, so the host is not judged")
+	return notes
+}
+
+// whyDown says why a stopped cluster cannot be taken to be well, or is "".
+func whyDown(c *cluster, findings finding.List) string {
+	if c.MayRun {
+		return "cannot see whether it runs"
 	}
-	if m.Mode != pgconf.On {
-		return
+	for _, f := range findings.Sorted() {
+		if c.Server == nil && f.Cluster == c.Name &&
+			slices.Contains([]ID{finding.StartWouldFail, finding.ClusterDown, finding.LeftStopped}, f.ID) {
+			return f.Message
+		}
 	}
-	if s, ok := m.Config.Lookup("shared_memory_type"); ok && !strings.EqualFold(s.Value, "mmap") {
-		fails("huge_pages = on needs shared_memory_type = mmap, and %s sets another type", m.Where(s))
+	return ""
+}
+
+// checkUse warns of a cluster that is down, or not on the pages that it should be on.
+func checkUse(f Facts, policy Policy, c *cluster) (findings finding.List) {
+	entry, _ := policy.entry(f.Found, c.Cluster)
+	switch {
+	case c.Server != nil || c.MayRun:
+	case c.stopped != nil:
+		findings.Warn(finding.LeftStopped, c.Name, "`pghuge apply` or `pghuge rollback` starts it.",
+			"a run of pghuge stopped it and has not started it again")
+	case c.known && !entry.Skip && (c.running || c.Service.Active == "failed"):
+		findings.Warn(finding.ClusterDown, c.Name, "Start it. If it is stopped on purpose, `pghuge apply` takes note of that.",
+			"it is not running")
 	}
-	if _, offered := k.Kernel.Pool(k.configuredSize(m.Cluster)); !offered {
-		fails("huge_pages is on, and this kernel has no pages of the size that it asks for")
+	switch {
+	case c.leaves:
+		findings.Warn(finding.RestartOwed, c.Name, "Run `pghuge rollback` when it may restart.",
+			"a restart is still owed: it keeps the pages that a rollback has taken from it")
+	case entry.Skip || c.ConfigErr != nil:
+	case c.awaitsBoot(f.Kernel.BootID):
+		findings.Warn(finding.RebootRequired, c.Name, "Reboot when it suits you.",
+			"a reboot is still owed: it brings its %s", c.Size.Count(c.Pages))
+	case c.Mode == pgconf.Off:
+		setting, _ := c.Config.Lookup("huge_pages")
+		findings.Warn(finding.TurnedOff, c.Name, "`pghuge apply` turns it on; skip = true in the cluster's policy entry accepts it.",
+			"huge_pages is off in %s", c.Where(setting))
+	case c.needsRestart():
+		findings.Warn(finding.RestartOwed, c.Name, "Run `pghuge apply` when it may restart.",
+			"a restart is still owed: it does not run on %s pages yet", c.Size)
+		fallthrough
+	default:
+		findings = append(findings, c.fallback(f)...)
+		if c.offItsPages() && len(f.Kernel.Pools) == 0 {
+			findings.Warn(finding.NoHugePages, "", "Boot a kernel with CONFIG_HUGETLBFS.", "the kernel offers no huge pages")
+		}
 	}
+	return findings
 }
 
 // checkWaste warns of pages that are kept from everything else and serve nobody.
-func (k *checker) checkWaste(p *pool) {
-	idle := p.now - p.after
+func checkWaste(f Facts, g goal, p *pool) finding.List {
+	idle := p.Pages() - p.after
 	if !p.Managed {
 		idle = p.Available()
-		for _, m := range k.members {
-			if m.Mode == pgconf.On || m.Server == nil {
-				idle -= max(k.needs(m, p.Size)-m.Server.Holds(p.Size), 0)
+		for _, c := range g.clusters {
+			if c.Mode == pgconf.On || c.Server == nil {
+				idle -= max(c.needs(p.Size)-c.Server.Holds(p.Size), 0)
 			}
 		}
-		if k.policy.OtherUsers != nil {
-			idle -= max(p.Size.Cover(*k.policy.OtherUsers)-k.othersHold(p.Pool), 0)
+		if others := g.policy.OtherUsers; others != nil {
+			idle -= max(p.Size.Cover(*others)-f.othersHold(p.Pool), 0)
 		}
 	}
-	if idle = min(idle, p.Available()); idle > 0 {
-		k.note(Warning, idlePages, nil, "Run `pghuge apply`, or say with pool.other_users that they are for another program.",
-			"nothing uses %s (%s)", p.Size.Count(idle), p.Size.Times(idle))
-	}
-}
-
-// checkCgroups holds the clusters that insist on huge pages to the limits that an apply would.
-func (k *checker) checkCgroups() {
-	for _, m := range k.judged {
-		known := len(k.out.Findings)
-		k.checkLimits(func(other *member) bool { return other == m && m.Mode == pgconf.On })
-		for i := range k.out.Findings[known:] {
-			switch f := &k.out.Findings[known+i]; {
-			case f.Severity != Blocker:
-			case k.degrades(m):
-				f.ID, f.Severity, f.Message = wouldFallBack, Warning, "its next start would be on small pages: "+f.Message
-			default:
-				f.ID, f.Message = startWouldFail, "its next start would fail: "+f.Message
-			}
-		}
-	}
-}
-
-// hooked reports whether a start of the cluster runs a hook that has an apply to go by.
-// Patroni starts its server itself, and a start by hand passes the unit by.
-func (k *checker) hooked(m *member) bool {
-	return m.Launcher == postgres.BySystemd && k.Hooked[m.Unit] && k.State.Options != nil && len(k.State.Clusters) > 0
-}
-
-// degrades reports whether the hook would let the cluster start on small pages.
-func (k *checker) degrades(m *member) bool {
-	return k.hooked(m) && k.State.Options.Policy.mayDegrade(m)
+	return idlePages(p, min(idle, p.Available()))
 }

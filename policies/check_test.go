@@ -53,7 +53,11 @@ func TestCheck(t *testing.T) {
 	needs := func(pages size.Pages) drift { return func(w *watched) { w.main.Need.Bytes = twoMB.Times(pages) } }
 	set := func(text string) drift { return func(w *watched) { configure(w.main, text) } }
 	pool := func(pages, held size.Pages) drift { return func(w *watched) { w.setPool(pages, held) } }
-	unmeasured := func(why string) drift { return func(w *watched) { w.main.Need.Err = errors.New(why) } }
+	unmeasured := func(why string) drift {
+		return func(w *watched) {
+			w.main.Need.Err, w.main.Need.Rejected = errors.New(why), strings.HasPrefix(why, "FATAL")
+		}
+	}
 
 	for name, c := range map[string]struct {
 		drifts []drift

@@ -1,129 +1,105 @@
+// Package policies decides. Facts about a host and the operator's policy go in,
+// steps and findings come out, and nothing in between reads or writes anything.
+//
+// Each command states a goal (goal_*.go). The same stages (stage_*.go) then choose the restarts, size the pools,
+// test the fit and order the steps, which steps_*.go write. check*.go asks those stages about the host as it stands.
 package policies
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/size"
 )
 
-// Request is what an apply is asked to do. A saved plan keeps it.
-type Request struct {
-	Options Options `json:"-"`
-	// NoRestart leaves restarts owed.
-	NoRestart bool `json:"no_restart,omitempty"`
-	// AtBoot leaves every pool that has to grow for the next boot, and Short does so for those sizes.
-	AtBoot bool            `json:"at_boot,omitempty"`
-	Short  []size.PageSize `json:"-"`
-	// Unattended is `pghuge boot`: it touches no service, and takes back neither a rollback nor an operator's edit.
-	Unattended bool `json:"-"`
+// goal is what a command wants to be true.
+type goal struct {
+	// clusters says which is to be on which pages.
+	clusters []*cluster
+	// request says what may be restarted, and again how to finish a restart that may not happen now.
+	request Request
+	again   string
+	// policy sizes the pools, found has those that pghuge sizes already, and deferred those that wait for a boot.
+	policy   Policy
+	found    map[size.PageSize]FirstPool
+	deferred map[size.PageSize]bool
+	// count, if set, is what to make of a pool at once, where that is less than fitting it to every cluster.
+	count func(p *pool) size.Pages
+	// urgent marks the undo of a failure, which no budget and no gate may block as a whole.
+	urgent bool
+	// changes plans the settings and files that go with the pools.
+	changes  func(pools pools, restarts restarts) changes
+	findings finding.List
 }
 
-// decider holds a decision in the making.
-type decider struct {
-	Facts
-	Request
-	policy  Policy
-	out     Decision
-	members []*member
-	pools   []*pool
-	// edited is the content of each configuration file after the steps so far.
-	edited map[string][]byte
+// changes is the steps of a goal other than resizes, stops and starts.
+type changes struct {
+	// persist makes pools come back at boot, and release gives that up once no setting relies on it.
+	persist, release []actions.Step
+	settings         map[*cluster][]actions.Step
+	// state is what to remember afterwards, and unfinished says that a later run has more to put back.
+	state      State
+	unfinished bool
+	findings   finding.List
 }
 
-func newDecider(f Facts, r Request) *decider {
-	return &decider{Facts: f, Request: r, policy: r.Options.Policy, edited: map[string][]byte{}}
+// decide runs the stages.
+func decide(f Facts, g goal) Decision {
+	restarts, chosen := chooseRestarts(f, g)
+	pools := sizePools(f, g, restarts)
+	budget, fitted := fit(f.Kernel, g, pools, restarts)
+	changes := g.changes(pools, restarts)
+	steps, ordered := order(f.Kernel, g, pools, restarts, changes, budget.StopFirst)
+
+	d := outcome(f, g, pools, restarts, slices.Concat(g.findings, chosen, fitted, changes.findings, ordered))
+	d.Steps, d.Budget, d.State, d.Unfinished = steps, budget, changes.state, changes.unfinished
+	return d
 }
 
-// Decide plans an apply.
-func Decide(f Facts, r Request) Decision {
-	d := newDecider(f, r)
-	d.survey()
-	d.enrol()
-	d.sizePools()
-	d.deferPools()
-	d.chooseRestarts()
-	d.checkBudget()
-	d.checkLimits(func(m *member) bool { return m.target })
-	d.remember()
-
-	persist, release := d.persist()
-	persist = append(persist, d.hooks()...)
-	settings := d.settings()
-	if d.out.Budget.StopFirst {
-		// The files that need no pages yet go first, to keep the outage short.
-		d.add(persist, d.services(actions.Stop), d.resize(shrinking, afterwards), d.resize(growing, afterwards),
-			settings, d.services(actions.Start), d.revive(), release)
-	} else {
-		d.add(d.resize(growing, atPeak), persist, settings, d.services(actions.Restart), d.revive(),
-			d.resize(shrinking, afterwards), release)
+// outcome tells how the host will stand once the restarts are done, and what is still owed then.
+func outcome(f Facts, g goal, pools pools, restarts restarts, findings finding.List) Decision {
+	d := Decision{Findings: findings.Sorted()}
+	for _, c := range g.clusters {
+		plan := c.ClusterPlan
+		plan.Cluster, plan.RestartPending = c.observed, restarts.owed(c)
+		d.Clusters = append(d.Clusters, plan)
+		d.RestartPending = d.RestartPending || plan.RestartPending
+		d.RebootRequired = d.RebootRequired || c.awaitsBoot(f.Kernel.BootID)
 	}
-	return d.finish()
+	for _, p := range pools {
+		d.Pools = append(d.Pools, p.PoolPlan)
+		d.RebootRequired = d.RebootRequired || p.Deferred
+	}
+	return d
 }
 
-// Revival is the part of a refused run that must happen anyway: starting the servers that an earlier run left stopped.
-func Revival(f Facts, r Request) []actions.Step { return newDecider(f, r).revive() }
-
-func (d *decider) add(groups ...[]actions.Step) {
-	d.out.Steps = append(d.out.Steps, slices.Concat(groups...)...)
-}
-
-// note adds a finding about a member, or about the host if m is nil.
-func (d *decider) note(severity Severity, id ID, m *member, fix, format string, args ...any) {
-	f := Finding{ID: id, Severity: severity, Message: fmt.Sprintf(format, args...), Fix: fix}
-	if m != nil {
-		f.Cluster = m.Name
-	}
-	if !slices.Contains(d.out.Findings, f) {
-		d.out.Findings = append(d.out.Findings, f)
-	}
-}
-
-func (d *decider) finish() Decision {
-	for _, m := range d.members {
-		d.out.Clusters = append(d.out.Clusters, m.ClusterPlan)
-		d.out.RestartPending = d.out.RestartPending || m.RestartPending
-	}
-	for _, p := range d.pools {
-		d.out.Pools = append(d.out.Pools, p.PoolPlan)
-	}
-	rank := map[Severity]int{Blocker: 0, Warning: 1, Info: 2}
-	slices.SortStableFunc(d.out.Findings, func(a, b Finding) int { return rank[a.Severity] - rank[b.Severity] })
-	return d.out
-}
-
-// remember works out the next state, apart from what persisting adds to it.
-func (d *decider) remember() {
-	next := State{Options: &d.Options, BootArgs: d.State.BootArgs, BootOrigin: d.State.BootOrigin, Disabled: d.State.Disabled}
-	for _, m := range d.members {
-		if m.Managed {
-			next.Clusters = append(next.Clusters, m.record(d.Kernel.BootID))
-		} else if slices.Contains(d.State.RolledBack, m.DataDir) {
-			next.RolledBack = append(next.RolledBack, m.DataDir)
+// nextState is the state after a run that sets clusters up, apart from what persisting adds to it.
+func nextState(f Facts, g goal, pools pools) (State, finding.List) {
+	var findings finding.List
+	next := f.State
+	next.Clusters, next.RolledBack, next.Leaving, next.Pools = nil, nil, nil, pools.toRemember()
+	for _, c := range g.clusters {
+		if c.Managed {
+			next.Clusters = append(next.Clusters, c.record(f.Kernel.BootID))
+		} else if slices.Contains(f.State.RolledBack, c.DataDir) {
+			next.RolledBack = append(next.RolledBack, c.DataDir)
+		}
+		if !c.target && c.stillLeaving(f.State) {
+			next.Leaving = append(next.Leaving, c.DataDir)
 		}
 	}
-	for _, old := range d.State.Clusters {
+	for _, old := range f.State.Clusters {
 		switch {
-		case slices.ContainsFunc(d.members, func(m *member) bool { return m.DataDir == old.DataDir }):
-		case d.Unattended:
-			// Its volume may just not be mounted yet.
-			next.Clusters = append(next.Clusters, old)
+		case f.cluster(old.DataDir) != nil:
+		case g.request.Unattended:
+			next.Clusters = append(next.Clusters, old) // its volume may just not be mounted yet
 		default:
-			d.note(Info, clusterReleased, nil, "", "the cluster in %s is gone, so its pages are given back", old.DataDir)
+			findings.Note(finding.ClusterReleased, "", "", "the cluster in %s is gone, so its pages are given back", old.DataDir)
 		}
 	}
-	for _, p := range d.pools {
-		// A pool is forgotten once it is back as we found it.
-		if p.Managed && (p.inUse || p.after != p.first.Pages) {
-			if next.Pools == nil {
-				next.Pools = map[size.PageSize]FirstPool{}
-			}
-			next.Pools[p.Size] = p.first
-		}
+	if len(next.Clusters)+len(next.Pools) > 0 {
+		next.Options = &g.request.Options
 	}
-	if len(next.Clusters)+len(next.Pools) == 0 {
-		next.Options = d.State.Options
-	}
-	d.out.State = next
+	return next, findings
 }

@@ -22,7 +22,30 @@ type Facts struct {
 	System System
 	State  State
 	// Stopped lists the servers that a run stopped and did not see start again.
-	Stopped []postgres.Instance
+	Stopped    []postgres.Instance
+	Safeguards Safeguards
+	Platform   kernel.Platform
+	// StateRebuilt says that the stored state was lost, and State comes from the runs.
+	StateRebuilt bool
+	// RunInProgress says that another run was changing the host while it was observed.
+	RunInProgress bool
+}
+
+func (f Facts) cluster(dataDir string) *postgres.Cluster {
+	if i := slices.IndexFunc(f.Clusters, func(c *postgres.Cluster) bool { return c.DataDir == dataDir }); i >= 0 {
+		return f.Clusters[i]
+	}
+	return nil
+}
+
+// Safeguards is what could still bring pages that a pool lacks.
+type Safeguards struct {
+	// Hooked has the units whose start hook is in place and names a program that is there.
+	Hooked map[string]bool
+	// BootService is whether pghuge.service is enabled.
+	BootService bool
+	// Overcommit is the surplus pages that the kernel may add to each pool on demand.
+	Overcommit map[size.PageSize]size.Pages
 }
 
 // File is one of the system's files.
@@ -45,69 +68,4 @@ type System struct {
 	LeakyInitramfs bool
 	// TooEarly has the units whose restart could not finish while we wait.
 	TooEarly map[string]bool
-}
-
-// Decision is what to do about a host, and what its operator should know.
-type Decision struct {
-	Steps    []actions.Step
-	Findings []Finding
-	Clusters []ClusterPlan
-	Pools    []PoolPlan
-	Budget   Budget
-	// State is what to remember once the steps have run.
-	State          State
-	RestartPending bool
-	RebootRequired bool
-	// Unfinished marks a rollback that has to leave something for a later one.
-	Unfinished bool
-}
-
-// ClusterPlan is one cluster's part in a Decision.
-type ClusterPlan struct {
-	*postgres.Cluster
-	// Selected is whether the flags choose it, and Managed whether pghuge looks after it from now on.
-	Selected, Managed bool
-	// Size is the page size that it is to run on, and Pages what it needs of that size.
-	Size  size.PageSize
-	Pages size.Pages
-	// Counted is whether the pool has room for it.
-	Counted        bool
-	RestartPending bool
-}
-
-// PoolPlan is one pool's part in a Decision.
-type PoolPlan struct {
-	kernel.Pool
-	// Managed is whether pghuge sizes this pool.
-	Managed bool
-	// Target is the count once every server runs with the settings that it has on disk:
-	// Need for the clusters, Others for other programs, and Headroom.
-	Target, Need, Others, Headroom size.Pages
-	// Deferred says that the pages come with the next boot, and MayWait that they do if the kernel has none now.
-	Deferred, MayWait bool
-}
-
-// Budget is the host's memory once the steps have run.
-type Budget struct {
-	RAM, InPools, Available size.Bytes
-	// StopFirst says that the pool and the running servers do not fit together.
-	StopFirst bool
-}
-
-// Blocked reports whether a finding forbids running the steps.
-func (d Decision) Blocked() bool { return len(d.Blockers()) > 0 }
-
-// Blockers lists the findings that forbid running the steps.
-func (d Decision) Blockers() (blockers []Finding) {
-	for _, f := range d.Findings {
-		if f.Severity == Blocker {
-			blockers = append(blockers, f)
-		}
-	}
-	return blockers
-}
-
-// Sizes reports whether pghuge sizes the pool of this page size.
-func (d Decision) Sizes(pageSize size.PageSize) bool {
-	return slices.ContainsFunc(d.Pools, func(p PoolPlan) bool { return p.Size == pageSize && p.Managed })
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -15,18 +16,17 @@ const (
 	guardFormat = guardMark + " with less than %s of RAM, reserve %d instead\n"
 )
 
-// guardLine records the smallest RAM in which the policy allows the pools.
-func (d *decider) guardLine(p *pool) string {
-	var pools size.Bytes
-	for _, other := range d.pools {
+// guardLine records the smallest RAM in which the policy allows the pools, and the count for a host with less.
+func guardLine(ram size.Bytes, policy Policy, pools pools, p *pool) string {
+	var inPools size.Bytes
+	for _, other := range pools {
 		if other.inUse {
-			pools += other.Size.Times(other.Target)
+			inPools += other.Size.Times(other.Target)
 		}
 	}
 	const step = 64 * size.MB
-	least := max(pools*100/size.Bytes(d.policy.MaxMemoryPercent), pools+d.policy.MinFreeMemory)/step*step + step
 	// The same machine must never trip the guard, though a new kernel may count its RAM a little lower.
-	least = min(least, d.Kernel.Memory.Total*95/100/step*step)
+	least := min(policy.budget().LeastRAM(inPools)/step*step+step, ram*95/100/step*step)
 	return fmt.Sprintf(guardFormat, least.Exact(), min(p.kept, p.first.OthersHeld))
 }
 
@@ -42,7 +42,7 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 	most := k.DefaultSize.Cover(4096 * size.TB)
 	// If someone has removed our comment, the default policy decides.
 	pool := k.DefaultSize.Times(min(count, most))
-	least, fallback := pool*100/size.Bytes(Default().MaxMemoryPercent), size.Pages(0)
+	least, fallback := kernel.Budget{MaxPercent: Default().MaxMemoryPercent}.LeastRAM(pool), size.Pages(0)
 	for line := range strings.Lines(string(sysctlFile)) {
 		var text string
 		var pages size.Pages
@@ -60,11 +60,14 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 		fallback = 0
 	}
 	return override(fallback), &Finding{
-		ID: guardOverride, Severity: Warning, Fix: "Give the host its memory back, or lower shared_buffers and run `pghuge apply`.",
-		Message: fmt.Sprintf("%d pages of %s need %s of RAM and this host has %s, so this boot reserves %d", count, k.DefaultSize, least, k.Memory.Total, fallback),
+		ID: finding.GuardOverride, Severity: Warning,
+		Fix: "Give the host its memory back, or lower shared_buffers and run `pghuge apply`.",
+		Message: fmt.Sprintf("%d pages of %s need %s of RAM and this host has %s, so this boot reserves %d",
+			count, k.DefaultSize, least, k.Memory.Total, fallback),
 	}
 }
 
 func override(count size.Pages) actions.Content {
-	return fmt.Appendf(nil, "# Written by pghuge for this boot: the pool in %s does not fit.\nvm.nr_hugepages = %d\n", SysctlFile, count)
+	return fmt.Appendf(nil, "# Written by pghuge for this boot: the pool in %s does not fit.\nvm.nr_hugepages = %d\n",
+		SysctlFile, count)
 }

@@ -20,7 +20,7 @@ func guardedPages(t *testing.T, ram size.Bytes, pageSize size.PageSize, file str
 		return noOverride
 	}
 	lines := kernel.ParseAssignments(string(content), "")
-	if len(lines) != 1 || lines[0].Pages < 0 || finding == nil || finding.ID != guardOverride {
+	if len(lines) != 1 || lines[0].Pages < 0 || finding == nil || finding.ID != "guard-override" {
 		t.Fatalf("the guard gives %q and %+v", content, finding)
 	}
 	return lines[0].Pages

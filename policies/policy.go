@@ -1,12 +1,12 @@
-// Package policies decides. Facts about a host and the operator's policy go in,
-// steps and findings come out, and nothing in between reads or writes anything.
 package policies
 
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -20,6 +20,14 @@ const (
 	reserveCmdline Reserve = "cmdline"
 	reserveNone    Reserve = "none"
 )
+
+// LeaderChoice is what may be done to a Patroni leader.
+type LeaderChoice string
+
+// ParseLeaderChoice reads --patroni-leader.
+func ParseLeaderChoice(value string) (LeaderChoice, error) { return leaderChoice(value) }
+
+var leaderChoice = oneOf(LeaderChoice("wait"), LeaderChoice(postgres.AsLeader), LeaderChoice(postgres.Switchover))
 
 // Policy is the policy file. The state keeps a copy, for the start hook to follow.
 type Policy struct {
@@ -81,7 +89,9 @@ func (o Options) Query(state State) postgres.Query {
 	q := postgres.Query{Owners: o.Policy.Owners}
 	for _, c := range o.Policy.Clusters {
 		if c.DataDir != "" {
-			q.Named = append(q.Named, postgres.Hint{DataDir: c.DataDir, Name: c.Name, ConfigFile: c.ConfigFile, BinDir: c.BinDir, Unit: c.Unit})
+			q.Named = append(q.Named, postgres.Hint{
+				DataDir: c.DataDir, Name: c.Name, ConfigFile: c.ConfigFile, BinDir: c.BinDir, Unit: c.Unit,
+			})
 		}
 	}
 	for _, dir := range o.Flags.PGData {
@@ -104,14 +114,32 @@ func (f Flags) Selects(found postgres.Found, c *postgres.Cluster) (selected, nam
 	return named || len(f.PGData)+len(f.Clusters) == 0, named
 }
 
+func (e ClusterPolicy) matches(found postgres.Found, c *postgres.Cluster) bool {
+	return found.Names(e.DataDir, c) || e.DataDir == "" && c.Answers(e.Name)
+}
+
+func (e ClusterPolicy) label() string { return cmp.Or(e.DataDir, e.Name) }
+
 // entry is what the policy says about one cluster, and whether it says anything.
-func (p Policy) entry(found postgres.Found, c *postgres.Cluster) (ClusterPolicy, bool) {
-	for _, entry := range p.Clusters {
-		if found.Names(entry.DataDir, c) || entry.DataDir == "" && c.Answers(entry.Name) {
-			return entry, true
+// A cluster has several names, so it can have several entries. Then any skip counts, and the first page size.
+func (p Policy) entry(found postgres.Found, c *postgres.Cluster) (merged ClusterPolicy, listed bool) {
+	for _, e := range p.Clusters {
+		if e.matches(found, c) {
+			merged.Skip, merged.PageSize, listed = merged.Skip || e.Skip, cmp.Or(merged.PageSize, e.PageSize), true
 		}
 	}
-	return ClusterPolicy{}, false
+	return merged, listed
+}
+
+// unmatched lists the entries that are about no cluster of this host.
+func (p Policy) unmatched(found postgres.Found) []ClusterPolicy {
+	return slices.DeleteFunc(slices.Clone(p.Clusters), func(e ClusterPolicy) bool {
+		return slices.ContainsFunc(found.Clusters, func(c *postgres.Cluster) bool { return e.matches(found, c) })
+	})
+}
+
+func (p Policy) budget() kernel.Budget {
+	return kernel.Budget{MaxPercent: p.MaxMemoryPercent, MinFree: p.MinFreeMemory}
 }
 
 // AskedPageSize is the page size that the operator wants for a cluster, or 0 to go by its settings.
@@ -126,6 +154,7 @@ func (f Flags) Over(earlier Flags) Flags {
 		f.PGData, f.Clusters = earlier.PGData, earlier.Clusters
 	}
 	f.PatroniLeader = cmp.Or(f.PatroniLeader, earlier.PatroniLeader)
-	f.BinDir, f.PageSize, f.PolicyFile = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize), cmp.Or(f.PolicyFile, earlier.PolicyFile)
+	f.BinDir, f.PageSize = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize)
+	f.PolicyFile = cmp.Or(f.PolicyFile, earlier.PolicyFile)
 	return f
 }

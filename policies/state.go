@@ -24,6 +24,10 @@ type State struct {
 	Disabled []string `json:"disabled,omitempty"`
 	// RolledBack lists the data directories that only an apply may adopt again.
 	RolledBack []string `json:"rolled_back,omitempty"`
+	// Leaving lists those whose servers a rollback could not restart.
+	Leaving []string `json:"leaving,omitempty"`
+	// DeferredIn is the id of the boot in which the last apply left a pool's growth for a later one.
+	DeferredIn string `json:"deferred_in,omitempty"`
 }
 
 // Managed is a cluster that pghuge looks after.
@@ -38,6 +42,8 @@ type Managed struct {
 	DeferredIn string `json:"deferred_in,omitempty"`
 	// Degraded says that the start hook set huge_pages to try, and is to set it back.
 	Degraded bool `json:"degraded,omitempty"`
+	// Running says that it has run since an apply last found it stopped, and so is expected to.
+	Running bool `json:"running,omitempty"`
 }
 
 // FirstPool is a pool as pghuge first found it.
@@ -54,17 +60,27 @@ type Snapshot struct {
 	Pools map[size.PageSize]FirstPool `json:"pools"`
 	// Huge has the page size of each server that ran on huge pages, by data directory.
 	Huge map[string]size.PageSize `json:"huge,omitempty"`
+	// DefaultSize is the page size that vm.nr_hugepages counted.
+	DefaultSize size.PageSize `json:"default_size_bytes,omitempty"`
+	// Stopped has the servers that earlier runs had left stopped.
+	Stopped []postgres.Instance `json:"stopped,omitempty"`
 }
 
 // Snapshot records the host.
 func (f Facts) Snapshot() Snapshot {
 	s := Snapshot{State: f.State, Pools: map[size.PageSize]FirstPool{}, Huge: map[string]size.PageSize{}}
+	s.DefaultSize = f.Kernel.DefaultSize
 	for _, pool := range f.Kernel.Pools {
 		s.Pools[pool.Size] = f.asFound(pool)
 	}
 	for _, c := range f.Clusters {
 		if c.Server != nil && c.Server.Huge {
 			s.Huge[c.DataDir] = c.Server.Segment.PageSize
+		}
+	}
+	for _, i := range f.Stopped {
+		if c := f.cluster(i.DataDir); c != nil && (c.Server == nil || !c.Server.Ready()) {
+			s.Stopped = append(s.Stopped, i)
 		}
 	}
 	return s

@@ -47,12 +47,21 @@ func Judge(p kernel.Platform, c *postgres.Cluster) Exposure {
 	var e Exposure
 	if c.ConfigErr == nil {
 		e.SharedMemory = c.Need.Bytes
-		e.MaxConnections, _ = pgconf.ParseInt(c.Config.Value("max_connections", "100"))
+		e.MaxConnections = c.Config.Int("max_connections", 100)
 	}
 	if c.Server != nil {
 		e.SharedMemory = max(e.SharedMemory, c.Server.Segment.Length)
 	}
 	e.Verdict, e.Reason = e.judge(p, c)
+	return e
+}
+
+// Judge is the function of that name, except that a cluster which is down has no verdict.
+func (c ClusterPlan) Judge(p kernel.Platform) Exposure {
+	e := Judge(p, c.Cluster)
+	if c.Down != "" && e.Verdict == protected {
+		e.Verdict, e.Reason = undecided, c.Down
+	}
 	return e
 }
 

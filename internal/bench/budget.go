@@ -22,9 +22,7 @@ const (
 
 // Budget is what the benchmark must leave to the rest of the host.
 type Budget struct {
-	// MaxPercent bounds all pools together, and MinFree must stay available.
-	MaxPercent int64
-	MinFree    size.Bytes
+	kernel.Budget
 	// Untouched is what running servers have mapped and have yet to fault in.
 	Untouched size.Bytes
 }
@@ -44,19 +42,18 @@ func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, seg
 	for _, pool := range facts.Pools {
 		inPools += pool.Size.Times(pool.Total)
 	}
-	if inPools*100 > memory.Total*size.Bytes(b.MaxPercent) {
+	if !b.AllowsShare(inPools, memory.Total) {
 		return refuse("the pools would take %s, %d%% of %s RAM, and the limit is %d%%. "+
 			"Lower --shared-buffers, or raise pool.max_memory_percent",
 			inPools, inPools*100/memory.Total, memory.Total, b.MaxPercent)
 	}
-	if available := memory.Available - b.Untouched; available-added-server < b.MinFree {
+	if available := memory.Available - b.Untouched; !b.AllowsTaking(added+server, available) {
 		return refuse("it needs %s of huge pages and up to %s beside them, %s is available, and %s must stay. "+
 			"%s, or lower pool.min_free_memory",
 			added, server, max(available, 0), b.MinFree, smaller)
 	}
-	// A growing pool lowers the commit limit at once, and past that limit no process on the host can fork.
-	limit := memory.CommitLimit - added*size.Bytes(memory.CommitRatio)/100
-	if memory.Strict && memory.Committed+committed+b.MinFree > limit {
+	limit := memory.CommitLimitAfter(added)
+	if !b.AllowsCommit(memory, memory.Committed+committed, added) {
 		return refuse("with vm.overcommit_memory = 2 the commit limit would be %s, with %s committed, "+
 			"and %s must stay. %s, or raise vm.overcommit_ratio",
 			limit, memory.Committed+committed, b.MinFree, smaller)

@@ -58,7 +58,7 @@ func TestBudget(t *testing.T) {
 		{"memory.max", func(h *host) { h.limits = []kernel.Limit{{File: "memory.max", Max: 2 * size.GB}} }},
 		{"", func(h *host) { h.limits = []kernel.Limit{{PageSize: 1 << 30}, {Nodes: []kernel.Node{0}}} }},
 	} {
-		h := host{Budget: Budget{MaxPercent: 80, MinFree: 512 * size.MB}}
+		h := host{Budget: Budget{Budget: kernel.Budget{MaxPercent: 80, MinFree: 512 * size.MB}}}
 		h.Memory = kernel.Memory{Total: 16 * size.GB, Available: 12 * size.GB}
 		c.change(&h)
 		wantError(t, h.check(h.Facts, h.limits, Settings{Clients: 10, PageSize: twoMB}, 2*size.GB), c.refusal)

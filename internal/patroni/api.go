@@ -101,6 +101,8 @@ type RefusedError struct {
 	Request string
 	Status  int
 	Reason  string
+	// Undecided says that Patroni only stopped waiting for a switchover, which may still happen.
+	Undecided bool
 }
 
 func (e *RefusedError) Error() string {
@@ -128,7 +130,9 @@ func (a *API) do(ctx context.Context, method, path string, body any) ([]byte, er
 	// A member whose PostgreSQL is down describes itself all the same, under 503.
 	if response.StatusCode >= 300 && (path != "/patroni" || response.StatusCode != http.StatusServiceUnavailable) {
 		reason, _, _ := strings.Cut(string(answer[:min(len(answer), 200)]), "\n")
-		return nil, &RefusedError{method + " " + path, response.StatusCode, reason}
+		undecided := path == "/switchover" && response.StatusCode == http.StatusServiceUnavailable &&
+			strings.Contains(reason, "unknown")
+		return nil, &RefusedError{method + " " + path, response.StatusCode, reason, undecided}
 	}
 	return answer, err
 }

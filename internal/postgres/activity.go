@@ -1,12 +1,8 @@
 package postgres
 
 import (
-	"fmt"
-	"os"
 	"regexp"
 	"strings"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -31,25 +27,9 @@ func (h Host) Activities(clusters []*Cluster) (map[int]Activity, error) {
 			servers[c.Server.PID] = true
 		}
 	}
-	proc, err := procfs.NewFS(h.Root.Path("/proc"))
-	if err != nil {
-		return nil, fmt.Errorf("cannot list processes: %w", err)
-	}
-	dir, err := os.Open(h.Root.Path("/proc"))
-	if err != nil {
-		return nil, fmt.Errorf("cannot list processes: %w", err)
-	}
-	defer func() { _ = dir.Close() }()
-	all, err := proc.AllProcs()
-	if err != nil {
-		return nil, fmt.Errorf("cannot list processes: %w", err)
-	}
-
+	all, err := h.processes(isServerName)
 	activities := map[int]Activity{}
 	for _, p := range all {
-		if !calledPostgres(int(dir.Fd()), p.PID) {
-			continue
-		}
 		stat, err := p.Stat()
 		postmaster := stat.PPID
 		if servers[p.PID] {
@@ -70,5 +50,5 @@ func (h Host) Activities(clusters []*Cluster) (map[int]Activity, error) {
 		}
 		activities[postmaster] = a
 	}
-	return activities, nil
+	return activities, err
 }

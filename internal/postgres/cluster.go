@@ -5,6 +5,7 @@ package postgres
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/command"
@@ -22,17 +23,6 @@ type Host struct {
 	// Systemd is nil where systemd is not running.
 	Systemd systemd.Manager
 }
-
-// Launcher is what starts a cluster.
-type Launcher string
-
-// The launchers.
-const (
-	BySystemd    Launcher = "systemd"
-	byCtlCluster Launcher = "pg_ctlcluster"
-	ByPgCtl      Launcher = "pg_ctl"
-	ByPatroni    Launcher = "patroni"
-)
 
 // Instance is all that it takes to start a cluster. The journal keeps it, so
 // that a later run can start a server that this one stopped.
@@ -69,6 +59,9 @@ type Cluster struct {
 	AtBoot bool
 	// Service is the running manager's view of Unit.
 	Service systemd.State
+	// Closed says that we lack the rights to run its programs and to read its server's mappings.
+	// MayRun says that, for that reason, a server which we cannot see may be running.
+	Closed, MayRun bool
 	// ByHand marks a server on a systemd host that no unit of its own runs.
 	ByHand bool
 	// Supervisor names a program that would fight a restart by anyone else.
@@ -81,7 +74,9 @@ type Cluster struct {
 	// Config includes Options. If ConfigErr is set, the fields below are defaults.
 	Config    pgconf.Config
 	ConfigErr error
-	Mode      pgconf.Mode
+	// TooLarge says that ConfigErr is a limit of pghuge's, which the server does not have.
+	TooLarge bool
+	Mode     pgconf.Mode
 	// PageSize is huge_page_size, and 0 for the kernel's default size.
 	PageSize size.PageSize
 	Need     Need
@@ -95,20 +90,25 @@ type Cluster struct {
 	Restart Rehearsal
 	Impact  Impact
 
-	unit *systemd.Unit
+	unit    *systemd.Unit
+	process *process
 }
 
 // Answers reports whether name is one of the ways to call the cluster.
 func (i Instance) Answers(name string) bool {
-	for _, own := range []string{i.Name, i.DataDir, i.Debian, strings.Replace(i.Debian, "/", "-", 1), i.Unit, strings.TrimSuffix(i.Unit, ".service")} {
-		if own != "" && own == name {
-			return true
-		}
-	}
-	return false
+	return name != "" && slices.Contains([]string{
+		i.Name, i.DataDir, i.Debian, strings.Replace(i.Debian, "/", "-", 1), i.Unit, strings.TrimSuffix(i.Unit, ".service"),
+	}, name)
 }
 
 func (i Instance) program(name string) string { return filepath.Join(i.BinDir, name) }
+
+// command runs one of the cluster's programs as its owner, in the environment of its next start.
+func (i Instance) command(program string, args ...string) command.Spec {
+	return command.Spec{
+		Args: append([]string{i.program(program)}, args...), User: &i.Owner, Env: append(slices.Clone(i.Env), "LC_ALL=C"),
+	}
+}
 
 // files is the tree as the owner sees it.
 func (h Host) files(i Instance) safefile.Root { return h.Root.As(&i.Owner) }

@@ -65,12 +65,19 @@ func complaint(log string) string {
 	return strings.Join(picked[max(0, len(picked)-4):], "; ")
 }
 
+// fatalError is the log lines with which a server gave up.
+type fatalError string
+
+func (e fatalError) Error() string { return string(e) }
+
 // withComplaint prefers the server's own words to an exit status.
 func withComplaint(err error, log string) error {
 	if errors.Is(err, command.ErrTimeout) {
 		return err
 	}
-	if text := complaint(log); text != "" {
+	if text := complaint(log); strings.Contains(text, "FATAL: ") {
+		return fatalError(text)
+	} else if text != "" {
 		return errors.New(text)
 	}
 	if strings.Contains(log, "DEBUG:") {

@@ -8,18 +8,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/systemd"
 )
 
 // ErrStillBusy marks a server that was working, not failing, when the time ran out.
 var ErrStillBusy = errors.New("it was left to finish")
 
-// Control stops and starts one cluster. Each wait lasts at most Timeout, and ends no process.
+// Control stops and starts one cluster through its launcher. Each wait lasts at most Timeout, and ends no process.
 type Control struct {
 	Host
 	Instance Instance
-	Timeout  time.Duration
+	// How is the kind of restart that the launcher has offered.
+	How     Bounce
+	Timeout time.Duration
 	// Waiting is told what a wait is for.
 	Waiting func(what string)
 }
@@ -39,22 +40,11 @@ func (c Control) Checkpoint(ctx context.Context) error {
 // Stop shuts the server down in fast mode. It first lets a start that is under way finish.
 func (c Control) Stop(ctx context.Context) error {
 	server, err := c.settle(ctx)
+	if err == nil {
+		err = c.Instance.launcher().stop(ctx, c, server)
+	}
 	if err != nil {
 		return err
-	}
-	if c.Instance.Launcher == BySystemd && (server == nil || c.unitRuns(ctx, server)) {
-		// With no server, this still ends a unit that is waiting to restart one.
-		if err := c.Systemd.Queue(ctx, systemd.Stop, c.Instance.Unit); err != nil {
-			return err
-		}
-	} else if server != nil {
-		result, err := c.Run.Run(ctx, command.Spec{
-			Args: []string{c.Instance.program("pg_ctl"), "stop", "-m", "fast", "-W"},
-			User: &c.Instance.Owner, Env: []string{"PGDATA=" + c.Instance.DataDir, "LC_ALL=C"},
-		})
-		if err != nil && !c.stirs(true) {
-			return result.Explain(err)
-		}
 	}
 	// The lock file goes just before the process does, and only that frees the pages.
 	return c.wait(ctx, func() string {
@@ -63,7 +53,7 @@ func (c Control) Stop(ctx context.Context) error {
 				return "shutting down"
 			}
 		}
-		job, _ := c.job(ctx)
+		job, _, _ := c.Instance.launcher().job(ctx, c)
 		return job
 	})
 }
@@ -71,15 +61,8 @@ func (c Control) Stop(ctx context.Context) error {
 // Start starts the server unless it runs, and returns it once it is ready.
 func (c Control) Start(ctx context.Context) (*Server, error) {
 	server, err := c.settle(ctx)
-	if server == nil && err == nil && c.Instance.Launcher == ByPatroni {
-		api, err := c.api()
-		if err != nil {
-			return nil, err
-		}
-		return c.awaitMember(ctx, api, nil)
-	}
 	if server == nil && err == nil {
-		server, err = c.launch(ctx, systemd.Start)
+		server, err = c.Instance.launcher().start(ctx, c)
 	}
 	for _, unit := range c.Instance.Dependents {
 		if err == nil {
@@ -89,24 +72,18 @@ func (c Control) Start(ctx context.Context) (*Server, error) {
 	return server, err
 }
 
-// Restart is Stop and Start. Under systemd it is one job, which brings dependent units back too.
+// Restart returns the new server once it is ready.
 func (c Control) Restart(ctx context.Context) (*Server, error) {
 	server, err := c.settle(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if server != nil && c.Instance.Launcher == BySystemd && c.unitRuns(ctx, server) {
-		return c.launch(ctx, systemd.Restart)
-	}
-	if err := c.Stop(ctx); err != nil {
-		return nil, err
-	}
-	return c.launch(ctx, systemd.Start)
+	return c.Instance.launcher().restart(ctx, c, server)
 }
 
-// Outwait lets a stop or a start that a dead run set off come to its end, even one sent with its last breath.
-func (c Control) Outwait(ctx context.Context) error {
-	c.stirs(c.Server(c.Instance) != nil)
+// AwaitIdle lets a stop or a start that a killed run set off come to its end, even one that was only just sent.
+func (c Control) AwaitIdle(ctx context.Context) error {
+	c.changesState(c.Server(c.Instance) != nil)
 	var unsettled error
 	err := c.wait(ctx, func() string {
 		var server *Server
@@ -122,9 +99,9 @@ func (c Control) Outwait(ctx context.Context) error {
 	return cmp.Or(err, unsettled)
 }
 
-// stirs reports whether, within a moment, the server is anything but ready if it was up, or anything but absent if not.
+// changesState reports whether, within a moment, a server that was up is no longer ready, or one that was down appears.
 // It takes a postmaster that long to show that it has been started or told to stop.
-func (c Control) stirs(wasUp bool) bool {
+func (c Control) changesState(wasUp bool) bool {
 	for range 25 {
 		if server := c.Server(c.Instance); (server != nil) != wasUp || wasUp && !server.Ready() {
 			return true
@@ -134,32 +111,32 @@ func (c Control) stirs(wasUp bool) bool {
 	return false
 }
 
-func (c Control) unitRuns(ctx context.Context, server *Server) bool {
-	state, err := c.Systemd.State(ctx, c.Instance.Unit)
-	return err != nil || state.MainPID == server.PID || state.MainPID == 0 && state.Active == "active"
-}
-
-// job says that the unit has a job, or returns "", and whether the unit has a main process.
-func (c Control) job(ctx context.Context) (what string, mainProcess bool) {
-	if c.Instance.Launcher != BySystemd {
-		return "", false
+// awaitStart waits for the server that a launcher is starting. The launcher's own verdict
+// counts for little: it gives up on a long recovery, and Debian's unit ignores it.
+func (c Control) awaitStart(ctx context.Context, log newLog, verdict error) (*Server, error) {
+	server, err := c.settle(ctx)
+	if server != nil || err != nil {
+		return server, err
 	}
-	state, err := c.Systemd.State(ctx, c.Instance.Unit)
-	if err != nil || state.Busy || state.Active == "deactivating" {
-		what = "waiting for its systemd job"
+	if text := log(ctx); text != "" {
+		return nil, fmt.Errorf("the server did not start: %s", text)
 	}
-	return what, state.MainPID != 0
+	if verdict != nil {
+		return nil, fmt.Errorf("the server did not start: %s", Redact(verdict.Error()))
+	}
+	return nil, errors.New("the server did not start, and its log does not say why")
 }
 
 // settle waits until the server is ready or absent.
 func (c Control) settle(ctx context.Context) (server *Server, err error) {
-	if c.Instance.Launcher == BySystemd && c.Systemd == nil {
-		return nil, fmt.Errorf("%s runs it, and systemd is not running", c.Instance.Unit)
-	}
-	err = c.wait(ctx, func() string {
-		job, mainProcess := c.job(ctx)
+	var unreachable error
+	err = c.wait(ctx, func() (job string) {
+		var process bool
+		if job, process, unreachable = c.Instance.launcher().job(ctx, c); unreachable != nil {
+			return ""
+		}
 		switch server = c.Server(c.Instance); {
-		case server == nil && mainProcess: // a unit of Type=simple is done before its server has a lock file
+		case server == nil && process: // a unit of Type=simple is done before its server has a lock file
 		case server == nil || server.Ready():
 			return job
 		case server.Phase == Stopping:
@@ -167,7 +144,7 @@ func (c Control) settle(ctx context.Context) (server *Server, err error) {
 		}
 		return "starting up or replaying WAL"
 	})
-	return server, err
+	return server, cmp.Or(err, unreachable)
 }
 
 // wait polls until busy returns "".

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/pghuge/pghuge/internal/safefile"
-	"github.com/pghuge/pghuge/internal/systemd"
 )
 
 // maxClusters bounds the work that a run takes on.
@@ -49,16 +49,16 @@ func (i Instance) Known() Known { return Known{i.DataDir, i.ConfigFile, i.BinDir
 // Stranger is something that looks like PostgreSQL and is left alone.
 type Stranger struct {
 	What string
-	Why  Strangeness
+	Why  IgnoreReason
 	Err  error
 }
 
-// Strangeness is the reason for leaving something alone.
-type Strangeness int
+// IgnoreReason is the reason for leaving something alone.
+type IgnoreReason int
 
 // The reasons.
 const (
-	OtherOwner Strangeness = iota
+	OtherOwner IgnoreReason = iota
 	Contained
 	Unusable
 )
@@ -86,18 +86,20 @@ type discovery struct {
 	users     map[string]safefile.User
 	clusters  map[string]*Cluster
 	strangers []Stranger
+	// unmatched has the users of the postmasters whose data directories cannot be seen.
+	unmatched map[int]bool
+	patronis  func() []daemon
 }
 
 // Discover finds the clusters of the host, running or stopped. It runs nothing of theirs.
 func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
-	d := &discovery{Host: h, ctx: ctx, allowed: map[int]bool{}, users: map[string]safefile.User{}, clusters: map[string]*Cluster{}}
+	d := &discovery{
+		Host: h, ctx: ctx, allowed: map[int]bool{}, unmatched: map[int]bool{}, users: map[string]safefile.User{},
+		clusters: map[string]*Cluster{}, patronis: sync.OnceValue(func() []daemon { return h.daemons(true) }),
+	}
 	units := d.readUnits()
 	d.allow(q.Owners...)
-	for _, name := range slices.Concat(systemd.Services(h.Root, "patroni*"), []string{"patroni@any.service"}) {
-		if unit, err := systemd.ReadUnit(h.Root, name); err == nil {
-			d.allow(unit.Value("User"))
-		}
-	}
+	d.addMembers()
 	for _, unit := range units {
 		d.allow(unit.Value("User"))
 	}
@@ -129,20 +131,22 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 			found.Missing[hint.DataDir] = fmt.Errorf("its unit %s is not installed", hint.Unit)
 		}
 	}
-	d.addMembers()
 	if err := d.running(); err != nil {
 		return Found{}, err
 	}
-	d.markMembers()
 	if len(d.clusters) > maxClusters {
 		return Found{}, errTooMany
 	}
 
 	for _, dataDir := range slices.Sorted(maps.Keys(d.clusters)) {
 		c := d.clusters[dataDir]
+		for _, l := range launchers {
+			l.claim(d, c)
+		}
 		for _, hint := range q.Named {
 			if found.Named[hint.DataDir] == c {
-				c.Name, c.ConfigFile, c.BinDir = cmp.Or(hint.Name, c.Name), cmp.Or(hint.ConfigFile, c.ConfigFile), cmp.Or(hint.BinDir, c.BinDir)
+				c.Name, c.BinDir = cmp.Or(hint.Name, c.Name), cmp.Or(hint.BinDir, c.BinDir)
+				c.ConfigFile = cmp.Or(hint.ConfigFile, c.ConfigFile)
 			}
 		}
 		var known Known
@@ -207,7 +211,7 @@ func (d *discovery) add(dataDir string, uid int) (*Cluster, error) {
 	if err != nil && !closed(err) {
 		return nil, fmt.Errorf("%s is not a data directory: %w", dataDir, err)
 	}
-	c := &Cluster{Instance: Instance{DataDir: dataDir, Owner: owner}}
+	c := &Cluster{Instance: Instance{DataDir: dataDir, Owner: owner}, Closed: !canActAs(owner)}
 	major, _, _ := strings.Cut(strings.TrimSpace(string(version)), ".")
 	c.Version, _ = strconv.Atoi(major)
 	d.clusters[dataDir] = c
@@ -232,7 +236,7 @@ func (d *discovery) named(hint Hint) (*Cluster, error) {
 	return c, err
 }
 
-func (d *discovery) ignore(what string, why Strangeness, err error) {
+func (d *discovery) ignore(what string, why IgnoreReason, err error) {
 	d.strangers = append(d.strangers, Stranger{what, why, err})
 }
 

@@ -28,6 +28,7 @@ select 'setting', s.name || case when s.vartype <> 'string' and f.setting is not
   left join (select distinct on (lower(name)) lower(name) as name, setting, error
                from pg_file_settings order by lower(name), seqno desc) f on f.name = lower(s.name)
  where s.context = 'postmaster' and s.name not in ('huge_pages', 'huge_page_size')
+   and s.source not in ('command line', 'override')
    and (f.error is not null or f.name is null and s.source = 'configuration file')
 union all
 select 'backup', '' from pg_stat_replication where state = 'backup'

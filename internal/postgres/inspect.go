@@ -2,12 +2,12 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/pgconf"
@@ -39,6 +39,7 @@ func (h Host) ReadConfig(c *Cluster) {
 func (c *Cluster) Configure(config pgconf.Config, err error) {
 	config = c.Patroni.overlay(config)
 	c.Config, c.ConfigErr, c.Mode, c.PageSize = config, err, pgconf.Try, 0
+	c.TooLarge = errors.Is(err, pgconf.ErrLimit)
 	invalid := func(s pgconf.Setting, err error) { c.ConfigErr = fmt.Errorf("%s in %s: %w", s.Name, c.Where(s), err) }
 	if s, ok := config.Lookup("huge_pages"); ok {
 		if mode, err := pgconf.ParseMode(s.Value); err != nil {
@@ -56,6 +57,12 @@ func (c *Cluster) Configure(config pgconf.Config, err error) {
 	}
 }
 
+// OtherMemoryType finds a shared_memory_type that cannot be on huge pages.
+func (c *Cluster) OtherMemoryType() (pgconf.Setting, bool) {
+	s, _ := c.Config.Lookup("shared_memory_type")
+	return s, c.Config.Enum("shared_memory_type", "mmap") != "mmap"
+}
+
 // Where names the place that makes a setting.
 func (c *Cluster) Where(s pgconf.Setting) string {
 	if s.File == "" {
@@ -67,44 +74,24 @@ func (c *Cluster) Where(s pgconf.Setting) string {
 	return fmt.Sprintf("%s:%d", s.File, s.Line)
 }
 
-// Inspect measures what the next start needs, and finds the limits that it will run under.
+// Inspect measures what the next start needs unless that is known, and finds the limits that it will run under.
 func (h Host) Inspect(ctx context.Context, c *Cluster, pools []kernel.Pool) {
-	c.Need = h.measure(ctx, c)
+	if c.Need.Bytes == 0 {
+		c.Need = h.measure(ctx, c)
+	}
 
-	var groups kernel.Cgroups
-	switch {
-	case c.Launcher == BySystemd:
-		groups = kernel.Cgroups{"": c.unit.Cgroup()}
-	case c.Launcher == ByPatroni && c.Server != nil:
-		groups = kernel.ReadCgroups(h.Root, strconv.Itoa(c.Server.PID))
-	case h.Systemd != nil:
-		groups = kernel.Cgroups{"": "/system.slice"} // where its scope will be
-	default:
-		groups = kernel.ReadCgroups(h.Root, "self")
-	}
-	c.Limits = groups.Limits(h.Root, pools)
-	if c.Launcher == BySystemd {
-		h.unitLimits(c)
-	}
+	c.launcher().limits(h, c, pools)
 	for _, limit := range c.Limits {
 		c.bind(limit.Nodes)
 	}
 }
 
-// unitLimits adds what the unit's files impose, which no cgroup shows while the unit is stopped.
-func (h Host) unitLimits(c *Cluster) {
-	value, file := c.unit.Get("MemoryMax")
-	if limit, err := size.Parse(value); err == nil {
-		c.Limits = append(c.Limits, kernel.Limit{File: file, Max: limit, Binding: kernel.MemoryCountsHugePages(h.Root)})
-	}
-	c.bind(kernel.ParseNodes(c.unit.Value("AllowedMemoryNodes")))
-	if c.unit.Value("NUMAPolicy") == "bind" {
-		c.bind(kernel.ParseNodes(c.unit.Value("NUMAMask")))
-	}
-	for _, arg := range c.unit.Command(nil) {
-		if nodes, ok := strings.CutPrefix(arg, "--membind="); ok { // numactl
-			c.bind(kernel.ParseNodes(nodes))
-		}
+// serverLimits is for a launcher that starts the next server where the running one is.
+func (h Host) serverLimits(c *Cluster, pools []kernel.Pool) {
+	if c.Server == nil {
+		pgCtlLauncher{}.limits(h, c, pools)
+	} else {
+		c.Limits = kernel.ReadCgroups(h.Root, strconv.Itoa(c.Server.PID)).Limits(h.Root, pools)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/size"
 )
 
@@ -24,6 +23,8 @@ type Need struct {
 	Buffers size.Bytes
 	// Err says why Bytes is only an estimate. It is nil if the cluster's own binary gave the size.
 	Err error
+	// Rejected says that Err is the server's own refusal of its settings, so that a start would fail too.
+	Rejected bool
 }
 
 var segmentSize = regexp.MustCompile(`invoking IpcMemoryCreate\(size=(\d{1,18})\)`)
@@ -46,6 +47,7 @@ func (h Host) measure(ctx context.Context, c *Cluster) Need {
 		need.Bytes = size.Bytes(bytes)
 	} else {
 		need.Err = withComplaint(err, log)
+		_, need.Rejected = errors.AsType[fatalError](need.Err)
 	}
 	return need
 }
@@ -99,11 +101,12 @@ func (h Host) inScratchOnce(ctx context.Context, c *Cluster, wrapper, overrides 
 	if c.Version < 15 {
 		settings = append(settings, "stats_temp_directory="+dir)
 	}
-	args := slices.Concat(wrapper, []string{c.program("postgres")}, c.Options, []string{"-D", dir})
+	spec := c.command("postgres", c.Options...)
+	spec.Args = slices.Concat(wrapper, spec.Args, []string{"-D", dir})
 	for _, setting := range append(settings, overrides...) {
-		args = append(args, "-c", setting)
+		spec.Args = append(spec.Args, "-c", setting)
 	}
-	result, err := h.Run.Run(ctx, command.Spec{Args: args, User: &c.Owner, Env: append(slices.Clone(c.Env), "LC_ALL=C")})
+	result, err := h.Run.Run(ctx, spec)
 	if err == nil {
 		err = errors.New("postgres ended without an answer")
 	}
@@ -113,9 +116,9 @@ func (h Host) inScratchOnce(ctx context.Context, c *Cluster, wrapper, overrides 
 // Show asks the binary for the value that a setting will have at the next start, given extra options.
 func (h Host) Show(ctx context.Context, i Instance, name string, options ...string) (string, error) {
 	// -C must come first, or 15 and later refuse it.
-	args := slices.Concat([]string{i.program("postgres"), "-C", name}, i.Options,
+	args := slices.Concat([]string{"-C", name}, i.Options,
 		[]string{"-D", i.Home, "-c", "config_file=" + i.ConfigFile, "-c", "lc_messages=C"}, options)
-	result, err := h.Run.Run(ctx, command.Spec{Args: args, User: &i.Owner, Env: append(slices.Clone(i.Env), "LC_ALL=C")})
+	result, err := h.Run.Run(ctx, i.command("postgres", args...))
 	if err != nil {
 		return "", withComplaint(err, result.Stderr)
 	}

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/pghuge/pghuge/internal/pgconf"
@@ -26,24 +26,55 @@ type process struct {
 	contained bool
 	// hugetlb says whether it has touched a huge page.
 	hugetlb bool
+	// service is the system service whose cgroup it is in.
+	service string
 }
 
 func procPath(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", pid, name) }
 
+// processes lists those whose name is wanted, in order. The time
+// goes on system calls, so a crowded host's list is shared among the CPUs.
+func (h Host) processes(wanted func(name string) bool) (procfs.Procs, error) {
+	proc, err := procfs.NewFS(h.Root.Path("/proc"))
+	var all procfs.Procs
+	if err == nil {
+		all, err = proc.AllProcs()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot list processes: %w", err)
+	}
+	const leastShare = 256
+	shares := slices.Collect(slices.Chunk(all, max(len(all)/runtime.GOMAXPROCS(0)+1, leastShare)))
+	var group sync.WaitGroup
+	for i := range shares {
+		group.Go(func() {
+			shares[i] = slices.DeleteFunc(shares[i], func(p procfs.Proc) bool { return !wanted(h.processName(p.PID)) })
+		})
+	}
+	group.Wait()
+	return slices.Concat(shares...), nil
+}
+
+// processName is procfs's Comm in a third of the system calls, since it runs for every process on the host.
+func (h Host) processName(pid int) string {
+	fd, err := unix.Open(h.Root.Path(procPath(pid, "comm")), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	var buffer [16]byte
+	n, _ := unix.Read(fd, buffer[:])
+	_ = unix.Close(fd)
+	return strings.TrimSuffix(string(buffer[:max(n, 0)]), "\n")
+}
+
+func isServerName(name string) bool { return name == "postgres" || name == "postmaster" }
+
 // postmasters lists the processes that look like one, whoever owns them.
 func (h Host) postmasters() ([]process, error) {
-	proc, err := os.Open(h.Root.Path("/proc"))
-	if err != nil {
-		return nil, fmt.Errorf("cannot list processes: %w", err)
-	}
-	defer func() { _ = proc.Close() }()
-	names, err := proc.Readdirnames(-1)
-	if err != nil {
-		return nil, fmt.Errorf("cannot list processes: %w", err)
-	}
+	candidates, err := h.processes(isServerName)
 	var found []process
-	for _, pid := range candidates(int(proc.Fd()), numbers(names)) {
-		if p, ok := h.postmaster(pid); ok {
+	for _, candidate := range candidates {
+		if p, ok := h.postmaster(candidate.PID); ok {
 			found = append(found, p)
 		}
 	}
@@ -51,35 +82,7 @@ func (h Host) postmasters() ([]process, error) {
 	all := slices.Clone(found)
 	return slices.DeleteFunc(found, func(child process) bool {
 		return slices.ContainsFunc(all, func(p process) bool { return p.pid == child.parent })
-	}), nil
-}
-
-// candidates keeps the processes that have the server's name, in order. The
-// time goes on system calls, so a crowded host's list is shared among the CPUs.
-func candidates(proc int, pids []int) []int {
-	const leastShare = 256
-	shares := slices.Collect(slices.Chunk(pids, max(len(pids)/runtime.GOMAXPROCS(0)+1, leastShare)))
-	var group sync.WaitGroup
-	for i := range shares {
-		group.Go(func() {
-			shares[i] = slices.DeleteFunc(shares[i], func(pid int) bool { return !calledPostgres(proc, pid) })
-		})
-	}
-	group.Wait()
-	return slices.Concat(shares...)
-}
-
-// calledPostgres runs for every process on the host, so it makes as few system calls as it can.
-func calledPostgres(proc, pid int) bool {
-	fd, err := unix.Openat(proc, strconv.Itoa(pid)+"/comm", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	var buffer [16]byte
-	n, _ := unix.Read(fd, buffer[:])
-	_ = unix.Close(fd)
-	name := string(buffer[:max(n, 0)])
-	return name == "postgres\n" || name == "postmaster\n"
+	}), err
 }
 
 // postmaster reads one process, and reports false if it is gone or is anything else.
@@ -90,7 +93,7 @@ func (h Host) postmaster(pid int) (process, bool) {
 		!strings.HasPrefix(filepath.Base(p.args[0]), "post") || !pgconf.ParseCommandLine(p.args[1:]).Server {
 		return p, false
 	}
-	status := map[string][]int{}
+	status := map[string][]int{} // procfs leaves out the groups
 	for line := range strings.Lines(h.Root.Text(procPath(pid, "status"))) {
 		name, value, _ := strings.Cut(line, ":")
 		status[name] = numbers(strings.Fields(value))
@@ -136,18 +139,6 @@ func (h Host) logFile(p process) string {
 		if target = strings.TrimSuffix(target, " (deleted)"); filepath.IsAbs(target) && (target == os.DevNull || !strings.HasPrefix(target, "/dev/")) {
 			return target
 		}
-	}
-	return ""
-}
-
-// supervisor names a program that starts the server again, or fails over, when someone else stops it.
-func (h Host) supervisor(p process, service string) string {
-	parent := h.Root.Text(procPath(p.parent, "comm"))
-	if slices.Contains([]string{"runsv", "supervisord", "s6-supervise", "supervise", "pg_autoctl", "stolon-keeper"}, parent) {
-		return parent
-	}
-	if service == "pacemaker.service" {
-		return "pacemaker"
 	}
 	return ""
 }

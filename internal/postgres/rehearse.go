@@ -39,11 +39,6 @@ func (h Host) Rehearse(ctx context.Context, c *Cluster, pageSize size.PageSize) 
 	return r
 }
 
-func (c *Cluster) isOn(name string) bool {
-	on, _ := pgconf.ParseBool(c.Config.Value(name, "off"))
-	return on
-}
-
 // trial lets a small postmaster go as far as it can without data: through the TLS files
 // and pg_hba.conf, to the point where it finds no WAL. That needs no SQL login.
 func (h Host) trial(ctx context.Context, c *Cluster) error {
@@ -80,7 +75,7 @@ func tlsFiles(c *Cluster) (files []pgconf.Setting) {
 		{Name: "ssl_cert_file", Value: "server.crt"}, {Name: "ssl_key_file", Value: "server.key"},
 		{Name: "ssl_ca_file"}, {Name: "ssl_crl_file"}, {Name: "ssl_crl_dir"}, {Name: "ssl_dh_params_file"},
 	} {
-		if path := c.Config.Value(s.Name, s.Value); path != "" && c.isOn("ssl") {
+		if path := c.Config.Value(s.Name, s.Value); path != "" && c.Config.Bool("ssl", false) {
 			files = append(files, pgconf.Setting{Name: s.Name, Value: inDir(c.DataDir, path)})
 		}
 	}
@@ -109,7 +104,7 @@ func (h Host) pathFaults(c *Cluster) (faults []error) {
 			need("unix_socket_directories", dir, unix.W_OK)
 		}
 	}
-	if c.isOn("logging_collector") {
+	if c.Config.Bool("logging_collector", false) {
 		dir := inDir(c.DataDir, c.Config.Value("log_directory", "log"))
 		if _, err := files.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 			dir = filepath.Dir(dir) // the server makes the last level
@@ -127,8 +122,8 @@ func listenFault(ctx context.Context, c *Cluster) (fault error) {
 	if c.Server == nil {
 		return nil
 	}
-	port, err := pgconf.ParseInt(c.Config.Value("port", ""))
-	if err != nil || int(port) == c.Server.Port {
+	port := c.Config.Int("port", 0)
+	if int(port) == c.Server.Port {
 		port = 0 // the server has it, so only the address is in question
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)

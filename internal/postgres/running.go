@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -30,7 +31,8 @@ func (d *discovery) running() error {
 		case !d.admits(dataDir, p.user.UID):
 			d.ignore(what, OtherOwner, nil)
 		case !filepath.IsAbs(dataDir):
-			d.ignore(what, Unusable, fmt.Errorf("only root can see its data directory"))
+			d.unmatched[p.user.UID] = true
+			d.ignore(what, Unusable, errors.New("only root can see its data directory"))
 		default:
 			c, err := d.add(dataDir, p.user.UID)
 			if err != nil {
@@ -50,24 +52,19 @@ func (d *discovery) fromProcess(c *Cluster, p process) {
 	// A unit can give its server other groups than the account has.
 	c.Owner.GID, c.Owner.Groups = p.user.GID, p.user.Groups
 	service := kernel.ReadCgroups(d.Root, strconv.Itoa(p.pid)).Service()
+	p.service, c.process = service, &p
 	if d.Systemd != nil && service != "" && service != c.Unit {
 		// Being in a service's cgroup is not enough: cron's holds whatever cron once started.
 		if state, err := d.Systemd.State(d.ctx, service); err == nil && state.MainPID == p.pid {
 			d.attachNamedUnit(c, service)
 		}
 	}
-	ownUnit := d.Systemd != nil && service != "" && service == c.Unit
-	if strings.HasPrefix(service, "patroni") {
-		c.Launcher = ByPatroni
-	}
+	ownUnit := d.runByOwnUnit(c)
 	c.ByHand = d.Systemd != nil && !ownUnit
-	if !ownUnit {
-		c.Supervisor = d.supervisor(p, service)
-	}
 
 	home, options := splitHome(p.args[1:])
 	switch {
-	case c.Launcher == ByPatroni:
+	case inPatroniUnit(&p):
 	case ownUnit && d.launchOf(*c.unit, c.Owner).understood:
 		return
 	case !ownUnit && c.Debian != "" && d.asDebianStarts(c, p, options):
@@ -95,6 +92,10 @@ func (d *discovery) fromProcess(c *Cluster, p process) {
 		c.ConfigFile = inDir(cmp.Or(p.getenv("PWD"), c.Home), c.ConfigFile)
 		c.Options = append(c.Options, "-c", "config_file="+c.ConfigFile)
 	}
+}
+
+func (d *discovery) runByOwnUnit(c *Cluster) bool {
+	return d.Systemd != nil && c.process != nil && c.Unit != "" && c.process.service == c.Unit
 }
 
 // option is a setting's value on the next start's command line.
@@ -132,25 +133,12 @@ func (d *discovery) complete(c *Cluster, known Known) {
 	}
 	c.Name = cmp.Or(c.Name, c.Debian, strings.TrimSuffix(c.Unit, ".service"), c.DataDir)
 
-	switch {
-	case c.Patroni != nil:
-		d.askPatroni(c)
-	case c.Launcher != "":
-	case c.Unit != "" && d.Systemd != nil:
-		c.Launcher = BySystemd
-	case c.Debian != "":
-		c.Launcher = byCtlCluster
-	default:
-		c.Launcher = ByPgCtl
-	}
+	// With hidepid, /proc shows only our own processes.
+	c.MayRun = c.Server == nil && c.Closed && (d.unmatched[c.Owner.UID] || !d.Root.Exists("/proc/1/comm"))
 	if c.Unit != "" && d.Systemd != nil {
 		c.Service, _ = d.Systemd.State(d.ctx, c.Unit)
 	}
-	for _, unit := range slices.Sorted(slices.Values(c.Service.Dependents)) {
-		if state, _ := d.Systemd.State(d.ctx, unit); state.Active == "active" && c.Launcher == BySystemd {
-			c.Dependents = append(c.Dependents, unit)
-		}
-	}
+	c.launcher().inspect(d, c)
 }
 
 // fromLastStart takes a stopped cluster's options from postmaster.opts, as pg_ctl restart does.

@@ -72,7 +72,7 @@ func (h Host) sketch(ctx context.Context, c *Cluster) (remove func(), err error)
 		}
 	}
 	run := func(program string, args ...string) (string, error) {
-		result, err := h.Run.Run(ctx, command.Spec{Args: append([]string{c.program(program)}, args...), User: &c.Owner, Env: []string{"LC_ALL=C"}})
+		result, err := h.Run.Run(ctx, c.command(program, args...))
 		return result.Stdout, result.Explain(err)
 	}
 	banner, err := run("postgres", "--version")

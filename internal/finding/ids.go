@@ -1,0 +1,109 @@
+package finding
+
+// About clusters and their settings.
+const (
+	NoCluster         ID = "no-cluster"
+	ClusterMissing    ID = "cluster-missing"
+	ClusterUnusable   ID = "cluster-unusable"
+	OtherOwner        ID = "other-owner"
+	InContainer       ID = "in-container"
+	ClusterIdle       ID = "cluster-idle"
+	ClusterReleased   ID = "cluster-released"
+	ClusterDown       ID = "cluster-down"
+	SilentFallback    ID = "silent-fallback"
+	SizingFailed      ID = "sizing-failed"
+	PageSizeUnusable  ID = "page-size-unusable"
+	SettingOverridden ID = "setting-overridden"
+	SettingUnmanaged  ID = "setting-unmanaged"
+	SettingKept       ID = "setting-kept"
+	SysvMemory        ID = "sysv-memory"
+	ConfigReadOnly    ID = "config-read-only"
+	ConfigShared      ID = "config-shared"
+)
+
+// About memory.
+const (
+	NoHugePages      ID = "no-huge-pages"
+	PoolReadOnly     ID = "pool-read-only"
+	IdlePages        ID = "idle-pages"
+	IdlePagesUsed    ID = "idle-pages-used"
+	PagesStillHeld   ID = "pages-still-held"
+	MemoryShare      ID = "memory-share"
+	MemoryFloor      ID = "memory-floor"
+	MemoryOverlap    ID = "memory-overlap"
+	StrictOvercommit ID = "strict-overcommit"
+	CgroupLimit      ID = "cgroup-limit"
+	NumaBinding      ID = "numa-binding"
+	PoolShort        ID = "pool-short"
+	Degraded         ID = "degraded"
+)
+
+// About restarts.
+const (
+	StartWouldFail  ID = "start-would-fail"
+	PendingSettings ID = "pending-settings"
+	BackupRunning   ID = "backup-running"
+	Standby         ID = "standby"
+	StartedByHand   ID = "started-by-hand"
+	ServerBusy      ID = "server-busy"
+	RestartOwed     ID = "restart-owed"
+	LeftStopped     ID = "left-stopped"
+)
+
+// About booting.
+const (
+	NotPersisted   ID = "not-persisted"
+	SysctlConflict ID = "sysctl-conflict"
+	FileUnusable   ID = "file-unusable"
+	BootLoader     ID = "boot-loader"
+	CmdlineRisk    ID = "cmdline-risk"
+	RebootRequired ID = "reboot-required"
+	RebootPossible ID = "reboot-possible"
+	NoGuard        ID = "no-guard"
+	NoStartHook    ID = "no-start-hook"
+	InitramfsCopy  ID = "initramfs-copy"
+	GuardOverride  ID = "guard-override"
+)
+
+// About watching a host.
+const (
+	RecoveryWouldFail ID = "recovery-would-fail"
+	BootWouldFail     ID = "boot-would-fail"
+	WouldFallBack     ID = "would-fall-back"
+	HookRefits        ID = "hook-refits"
+	TurnedOff         ID = "huge-pages-off"
+	RunInProgress     ID = "run-in-progress"
+	StateRebuilt      ID = "state-rebuilt"
+)
+
+// About Patroni.
+const (
+	PatroniMember      ID = "patroni-member"
+	PatroniUnreachable ID = "patroni-unreachable"
+	PatroniPaused      ID = "patroni-paused"
+	PatroniNoLeader    ID = "patroni-no-leader"
+	PatroniNoCandidate ID = "patroni-no-candidate"
+)
+
+// Errors. A blocker's id is an error's too.
+const (
+	Usage        ID = "usage"
+	NeedsRoot    ID = "needs-root"
+	BadPolicy    ID = "policy-invalid"
+	BadJournal   ID = "journal-unusable"
+	NotFound     ID = "cluster-not-found"
+	PlanInvalid  ID = "plan-invalid"
+	PlanStale    ID = "plan-stale"
+	NotConfirmed ID = "not-confirmed"
+	Locked       ID = "locked"
+	Interrupted  ID = "interrupted"
+	Drift        ID = "drift"
+	Failed       ID = "failed"
+	Panic        ID = "panic"
+
+	BenchUnsupported ID = "bench-unsupported"
+	BenchNoRoom      ID = "bench-no-room"
+	BaselineInvalid  ID = "baseline-invalid"
+	NotComparable    ID = "not-comparable"
+	Regression       ID = "regression"
+)

@@ -1,0 +1,98 @@
+package history
+
+import (
+	"slices"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// NewRollback says what a rollback takes back: the last apply, or every one. If the
+// flags leave out a cluster that has a part in that, it is the chosen clusters' parts alone.
+// The run is nil if nothing of theirs is in effect.
+func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) (policies.Reversal, *Run) {
+	runs, run := h.ToUndo(all), &Run{Role: plan.Rollback}
+	var chosen, others []*postgres.Cluster
+	for _, c := range f.Clusters {
+		if selected, _ := flags.Selects(f.Found, c); selected {
+			chosen = append(chosen, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	involved := func(c *postgres.Cluster) bool { return h.involves(runs, c.DataDir) }
+	managed := func(c *postgres.Cluster) bool { _, is := h.State.Managed(c.DataDir); return is }
+	if !slices.ContainsFunc(others, involved) && (slices.ContainsFunc(chosen, involved) || !slices.ContainsFunc(others, managed)) {
+		run.Undoes = ids(runs)
+		return policies.Reversal{Before: runs[0].Before, Steps: h.inEffect(runs...)}, run
+	}
+
+	r := policies.Reversal{Before: f.Snapshot()}
+	r.Before.State.Clusters, run.Parts = slices.Clone(f.State.Clusters), map[string][]int{}
+	for _, c := range chosen {
+		part := h.partOf(c.DataDir, all)
+		if len(part) == 0 {
+			continue
+		}
+		before, state := part[0].Before, &r.Before.State
+		state.Clusters = slices.DeleteFunc(state.Clusters, func(m policies.Managed) bool { return m.DataDir == c.DataDir })
+		if m, was := before.State.Managed(c.DataDir); was {
+			state.Clusters = append(state.Clusters, m)
+		}
+		r.Before.Pools, r.Before.Huge[c.DataDir], run.Parts[c.DataDir] = before.Pools, before.Huge[c.DataDir], ids(part)
+		r.Steps = append(r.Steps, slices.DeleteFunc(h.inEffect(part...), func(p actions.Past) bool {
+			return !actions.Touch([]actions.Past{p}, c.DataDir)
+		})...)
+	}
+	if len(run.Parts) == 0 {
+		return r, nil
+	}
+	return r, run
+}
+
+// partOf lists the runs from the last apply on that involved a cluster, or from the first.
+func (h *History) partOf(dataDir string, all bool) []*Run {
+	live := h.ToUndo(true)
+	for i, run := range slices.Backward(live) {
+		if (i == 0 || !all && run.Role == plan.Apply && !run.Continues) && h.involves(live[i:], dataDir) {
+			return live[i:]
+		}
+	}
+	return nil
+}
+
+// involves reports whether runs have changed a cluster, or taken it into pghuge's care.
+func (h *History) involves(runs []*Run, dataDir string) bool {
+	_, is := h.State.Managed(dataDir)
+	_, was := runs[0].Before.State.Managed(dataDir)
+	return (is || slices.Contains(h.State.Leaving, dataDir)) && !was || actions.Touch(h.inEffect(runs...), dataDir)
+}
+
+// inEffect is Steps without those that a rollback of single clusters has taken back.
+func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
+	takenBack := map[int][]string{}
+	for _, rollback := range h.Runs {
+		for dataDir, ids := range rollback.Parts {
+			for _, id := range ids {
+				if rollback.Complete() {
+					takenBack[id] = append(takenBack[id], dataDir)
+				}
+			}
+		}
+	}
+	for _, run := range runs {
+		steps = append(steps, slices.DeleteFunc(Steps(run), func(p actions.Past) bool {
+			return slices.ContainsFunc(takenBack[run.ID], func(dir string) bool { return actions.Touch([]actions.Past{p}, dir) })
+		})...)
+	}
+	return steps
+}
+
+func ids(runs []*Run) (ids []int) {
+	for _, run := range runs {
+		ids = append(ids, run.ID)
+	}
+	return ids
+}

@@ -1,0 +1,166 @@
+// Package observe reads a host into facts, which are plain data. It changes nothing.
+package observe
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/bootloader"
+	"github.com/pghuge/pghuge/internal/history"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/systemd"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// Host is the machine to observe.
+type Host struct {
+	postgres.Host
+	// HookCommand is the words with which a unit would run this pghuge.
+	HookCommand []string
+}
+
+// Look says how closely to observe.
+type Look struct {
+	// Rehearse checks whether the chosen clusters could be started again.
+	Rehearse bool
+	// Assess logs in to them, to see what else a restart would do.
+	Assess bool
+	// NoLoader leaves the boot loader unread.
+	NoLoader bool
+	// Past are steps that may have to be undone.
+	Past []actions.Past
+	// Measured are clusters from a moment ago. They are looked for again, and keep their measurements.
+	Measured []*postgres.Cluster
+}
+
+// Facts reads the host.
+func (h Host) Facts(ctx context.Context, o policies.Options, past *history.History, l Look) (policies.Facts, error) {
+	f := policies.Facts{State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped()}
+	query := o.Query(f.State)
+	for _, instance := range slices.Concat(f.Stopped, actions.Instances(l.Past)) {
+		query.Known = append(query.Known, instance.Known())
+	}
+	measured := map[string]postgres.Need{}
+	for _, c := range l.Measured {
+		query.Known, measured[c.DataDir] = append(query.Known, c.Known()), c.Need
+	}
+	// The pools and the servers' mappings must be of one moment, or a server that is just starting counts as a stranger.
+	for tries, steady := 0, false; !steady && tries < 5; tries++ {
+		var err error
+		if f.Kernel, err = kernel.Read(h.Root); err != nil {
+			return f, err
+		}
+		if f.Found, err = h.Discover(ctx, query); err != nil {
+			return f, err
+		}
+		again, _ := kernel.ReadPools(h.Root)
+		steady = slices.EqualFunc(f.Kernel.Pools, again, func(a, b kernel.Pool) bool { return a.Held() == b.Held() })
+	}
+
+	var tasks []func()
+	for _, c := range f.Clusters {
+		selected, _ := o.Flags.Selects(f.Found, c)
+		if selected && o.Flags.BinDir != "" {
+			c.BinDir = o.Flags.BinDir
+		}
+		h.ReadConfig(c)
+		c.Need = measured[c.DataDir]
+		tasks = append(tasks, func() { h.Inspect(ctx, c, f.Kernel.Pools) })
+		if l.Rehearse && selected {
+			asked := o.AskedPageSize(f.Found, c)
+			if asked == f.Kernel.DefaultSize || asked == c.PageSize || c.Version < 14 {
+				asked = 0
+			}
+			tasks = append(tasks, func() { c.Restart = h.Rehearse(ctx, c, asked) })
+		}
+		if l.Assess && selected {
+			tasks = append(tasks, func() { c.Impact = h.Assess(ctx, c) })
+		}
+	}
+	inParallel(append(tasks, func() { h.surroundings(ctx, &f, l) }))
+	return f, context.Cause(ctx)
+}
+
+// surroundings reads all that is not a cluster or a pool.
+func (h Host) surroundings(ctx context.Context, f *policies.Facts, l Look) {
+	if !l.NoLoader {
+		f.Boot = bootloader.Read(ctx, h.Root, h.Run, f.Kernel.DefaultSize)
+	}
+	f.Sysctl, f.Platform = kernel.ReadAssignments(h.Root), kernel.ReadPlatform(h.Root)
+	f.Files = map[string]policies.File{}
+	for _, path := range policies.FilesToRead(*f, l.Past) {
+		content, err := actions.ReadContent(h.Root, path)
+		f.Files[path] = policies.File{Content: content, NoDir: !h.Root.Exists(filepath.Dir(path)), Err: err}
+	}
+
+	// On Debian, dracut's files may be there while initramfs-tools builds the initramfs.
+	usesDracut := h.Root.Exists("/usr/bin/dracut") && !h.Root.Exists("/usr/sbin/mkinitramfs")
+	f.System = policies.System{
+		Systemd: h.Systemd != nil, Guard: systemd.Enabled(h.Root, "pghuge-guard.service"), TooEarly: map[string]bool{},
+		LeakyInitramfs: usesDracut && !h.Root.Exists("/usr/lib/dracut/modules.d/99pghuge"),
+	}
+	f.System.HookCommand, f.System.HookErr = h.quotedHookCommand()
+	f.Safeguards = policies.Safeguards{
+		Hooked: map[string]bool{}, Overcommit: map[size.PageSize]size.Pages{},
+		BootService: h.Systemd != nil && systemd.Enabled(h.Root, "pghuge.service"),
+	}
+	for _, pool := range f.Kernel.Pools {
+		f.Safeguards.Overcommit[pool.Size] = kernel.ReadOvercommit(h.Root, pool.Size)
+	}
+	caller := kernel.ReadCgroups(h.Root, "self").Service()
+	for _, c := range f.Clusters {
+		program := policies.HookProgram(*f, c.Unit)
+		f.Safeguards.Hooked[c.Unit] = program != "" && h.Root.Exists(program)
+		if h.Systemd != nil && c.Server != nil {
+			f.System.TooEarly[c.Unit] = systemd.TooEarly(ctx, h.Systemd, c.Service, caller)
+		}
+	}
+}
+
+// quotedHookCommand is for a unit file. Root will run it at every start, so nobody else may be able to replace it.
+func (h Host) quotedHookCommand() (words []string, err error) {
+	program := h.HookCommand[0]
+	for _, dir := range []string{"/tmp/", "/var/tmp/", "/run/", "/dev/shm/"} {
+		if strings.HasPrefix(program, dir) {
+			return nil, fmt.Errorf("%s is in a temporary directory", program)
+		}
+	}
+	for _, word := range h.HookCommand {
+		quoted, ok := systemd.Quote(word)
+		if !ok || word == "" {
+			return nil, fmt.Errorf("a unit file cannot hold the path %q", word)
+		}
+		words = append(words, quoted)
+	}
+	return words, h.Root.Trusted(program)
+}
+
+// inParallel runs tasks, a few at a time. A task's panic becomes the caller's, which turns it into an exit code.
+func inParallel(tasks []func()) {
+	var group sync.WaitGroup
+	slots, panics := make(chan struct{}, min(2*runtime.NumCPU(), 16)), make(chan string, len(tasks))
+	for _, task := range tasks {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() {
+				if value := recover(); value != nil {
+					panics <- fmt.Sprintf("%v\n%s", value, debug.Stack())
+				}
+				<-slots
+			}()
+			task()
+		})
+	}
+	if group.Wait(); len(panics) > 0 {
+		panic(<-panics)
+	}
+}

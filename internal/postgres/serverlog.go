@@ -1,0 +1,40 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+// newLog reads what a server has logged since a moment, and returns the lines that say why it gave up.
+type newLog func(context.Context) string
+
+// watchLog marks that moment. The log is a file, or else the journal of a unit, if one is given.
+func (c Control) watchLog(files safefile.Root, path, unit string) newLog {
+	var offset int64
+	if info, err := files.Stat(path); err == nil {
+		offset = info.Size()
+	}
+	since := fmt.Sprint("--since=@", time.Now().Unix())
+	return func(ctx context.Context) string {
+		const most = 64 << 10
+		var log []byte
+		if f, err := files.Open(path); err == nil {
+			if end, err := f.Seek(0, io.SeekEnd); err == nil {
+				log, _ = io.ReadAll(io.NewSectionReader(f, max(offset, end-most), most))
+			}
+			_ = f.Close()
+		}
+		if text := complaint(string(log)); text != "" || unit == "" {
+			return text
+		}
+		journal, _ := c.Run.Run(ctx, command.Spec{
+			Args: []string{"journalctl", "--unit=" + unit, since, "--output=cat", "--lines=200", "--no-pager"},
+		})
+		return complaint(journal.Stdout)
+	}
+}

@@ -1,0 +1,243 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/history"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/observe"
+	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// document is the JSON that programs read. Fields may be added, and never renamed
+// or removed. A value that could not be read is null, never false or 0.
+type document struct {
+	Format         int                `json:"format"`
+	Outcome        outcome            `json:"outcome"`
+	Changed        bool               `json:"changed"`
+	RestartPending bool               `json:"restart_pending"`
+	RebootRequired bool               `json:"reboot_required"`
+	Error          *jsonError         `json:"error"`
+	Clusters       []jsonCluster      `json:"clusters"`
+	Pools          []jsonPool         `json:"pools"`
+	Memory         *jsonMemory        `json:"memory"`
+	Steps          []plan.Description `json:"steps"`
+	Findings       []jsonFinding      `json:"findings"`
+	Runs           []jsonRun          `json:"runs,omitzero"`
+	Host           *jsonHost          `json:"host,omitzero"`
+	Unseen         []string           `json:"unseen,omitzero"`
+	Check          *jsonCheck         `json:"check,omitzero"`
+	Size           *Size              `json:"size,omitzero"`
+	Bench          *Bench             `json:"bench,omitzero"`
+}
+
+type jsonError struct {
+	ID      finding.ID `json:"id"`
+	Message string     `json:"message"`
+}
+
+type jsonCluster struct {
+	DataDir        string                   `json:"data_dir"`
+	Name           string                   `json:"name"`
+	Version        *int                     `json:"version"`
+	Running        *bool                    `json:"running"`
+	PID            *int                     `json:"pid"`
+	Unit           *string                  `json:"unit"`
+	Configured     *string                  `json:"huge_pages_configured"`
+	OnHugePages    *bool                    `json:"on_huge_pages"`
+	PageSizeActual *size.PageSize           `json:"page_size_actual_bytes"`
+	PageSizeWanted *size.PageSize           `json:"page_size_wanted_bytes"`
+	SharedMemory   *size.Bytes              `json:"shared_memory_bytes"`
+	PagesNeeded    *size.Pages              `json:"pages_needed"`
+	Sizing         string                   `json:"sizing"`
+	RestartPending bool                     `json:"restart_pending"`
+	Patroni        *jsonMember              `json:"patroni"`
+	Verdict        policies.Verdict         `json:"verdict"`
+	VerdictReason  string                   `json:"verdict_reason"`
+	MaxConnections *int64                   `json:"max_connections"`
+	Activity       *observe.Activity        `json:"activity,omitzero"`
+	WouldFail      map[policies.Event]*bool `json:"would_fail,omitzero"`
+}
+
+type jsonMember struct {
+	Scope  *string `json:"scope"`
+	Member *string `json:"member"`
+	Role   *string `json:"role"`
+}
+
+type jsonPool struct {
+	PageSize size.PageSize              `json:"page_size_bytes"`
+	Current  size.Pages                 `json:"current_pages"`
+	Target   size.Pages                 `json:"target_pages"`
+	InUse    size.Pages                 `json:"in_use_pages"`
+	Others   size.Pages                 `json:"other_users_pages"`
+	Nodes    map[kernel.Node]size.Pages `json:"nodes"`
+}
+
+type jsonMemory struct {
+	RAM       size.Bytes `json:"total_bytes"`
+	InPools   size.Bytes `json:"in_pools_after_bytes"`
+	Available size.Bytes `json:"available_after_bytes"`
+}
+
+type jsonFinding struct {
+	ID       finding.ID       `json:"id"`
+	Severity finding.Severity `json:"severity"`
+	Cluster  *string          `json:"cluster"`
+	Message  string           `json:"message"`
+	Fix      *string          `json:"fix"`
+}
+
+type jsonRun struct {
+	ID         int       `json:"id"`
+	Command    string    `json:"command"`
+	Began      time.Time `json:"began"`
+	Outcome    outcome   `json:"outcome"`
+	RolledBack bool      `json:"rolled_back"`
+	Error      *string   `json:"error"`
+	Steps      []string  `json:"steps"`
+}
+
+type jsonHost struct {
+	Kernel           *string               `json:"kernel"`
+	CPUs             *int                  `json:"cpus"`
+	Preemption       *kernel.PreemptMode   `json:"preemption"`
+	PreemptionSource *kernel.PreemptSource `json:"preemption_source"`
+	PageTables       *size.Bytes           `json:"page_tables_bytes"`
+	THPEnabled       *string               `json:"thp_enabled"`
+	THPShmem         *string               `json:"thp_shmem_enabled"`
+	THPDefrag        *string               `json:"thp_defrag"`
+}
+
+type jsonCheck struct {
+	State   string `json:"state"`
+	Summary string `json:"summary"`
+}
+
+// WriteJSON prints the result as one object.
+func (r Result) WriteJSON(w io.Writer) {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(r.document())
+}
+
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func (r Result) document() document {
+	d := document{
+		Format: 1, Outcome: r.outcome(), Changed: r.changed(), Size: r.Size, Bench: r.Bench,
+		RestartPending: r.Host.RestartPending, RebootRequired: r.Host.RebootRequired,
+		Memory:   orNull(jsonMemory{r.Plan.Budget.RAM, r.Plan.Budget.InPools, r.Plan.Budget.Available}),
+		Clusters: []jsonCluster{}, Pools: []jsonPool{}, Steps: []plan.Description{}, Findings: []jsonFinding{},
+	}
+	if r.Err != nil {
+		d.Error = &jsonError{IDOf(r.Err), r.Err.Error()}
+	}
+	for _, step := range r.Plan.Steps {
+		d.Steps = append(d.Steps, step.Describe())
+	}
+	for _, f := range r.Plan.Findings {
+		if d.Outcome != applied || !f.Symptom() || r.Run != nil && r.Run.Command == "boot" {
+			d.Findings = append(d.Findings, jsonFinding{f.ID, f.Severity, orNull(f.Cluster), f.Message, orNull(f.Fix)})
+		}
+	}
+	for _, c := range r.Host.Clusters {
+		if c.Selected {
+			d.Clusters = append(d.Clusters, r.cluster(c))
+		}
+	}
+	for _, p := range shownPools(r.Host.Pools) {
+		d.Pools = append(d.Pools, jsonPool{p.Size, p.Pages(), p.Target, p.Held(), p.Others, p.Layout()})
+	}
+	if r.History != nil {
+		d.Runs = runs(r.History)
+	}
+	if p := r.Platform; r.Evidence != nil {
+		d.Unseen, d.Host = r.Evidence.Unseen, &jsonHost{
+			Kernel: orNull(p.Release), CPUs: orNull(p.CPUs), PageTables: orNull(r.Evidence.PageTables),
+			Preemption: orNull(p.Preemption.Mode), PreemptionSource: orNull(p.Preemption.Source),
+			THPEnabled: orNull(p.THP.Enabled), THPShmem: orNull(p.THP.Shmem), THPDefrag: orNull(p.THP.Defrag),
+		}
+	}
+	if r.Check != nil {
+		d.Check = &jsonCheck{r.Check.Health.String(), r.checkSummary()}
+	}
+	return d
+}
+
+// shownPools leaves out the empty pools that nobody wants, unless that is all of them.
+func shownPools(all []policies.PoolPlan) (pools []policies.PoolPlan) {
+	for _, p := range all {
+		if p.Managed || p.Total > 0 {
+			pools = append(pools, p)
+		}
+	}
+	if pools == nil {
+		return all
+	}
+	return pools
+}
+
+func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
+	e := c.Judge(r.Platform)
+	j := jsonCluster{
+		DataDir: c.DataDir, Name: c.Name, Version: orNull(c.Version), Unit: orNull(c.Unit),
+		PageSizeWanted: orNull(c.Size), Sizing: sizing(c.Need.Err), RestartPending: c.RestartPending,
+		Verdict: e.Verdict, VerdictReason: e.Reason, MaxConnections: orNull(e.MaxConnections),
+	}
+	if !c.MayRun {
+		j.Running = new(c.Server != nil)
+	}
+	if c.Server != nil {
+		j.PID, j.OnHugePages, j.PageSizeActual = &c.Server.PID, &c.Server.Huge, orNull(c.Server.Segment.PageSize)
+	}
+	if c.ConfigErr == nil {
+		j.Configured, j.SharedMemory = orNull(string(c.Mode)), orNull(c.Need.Bytes)
+		if c.Size != 0 {
+			j.PagesNeeded = orNull(c.Size.Cover(c.Need.Bytes))
+		}
+	}
+	if m := c.Patroni; m != nil {
+		j.Patroni = &jsonMember{orNull(m.Config.Scope), orNull(m.Config.Name), orNull(m.Role())}
+	}
+	if r.Evidence != nil {
+		j.Activity = r.Evidence.Activity[c.DataDir]
+	}
+	if r.Check != nil {
+		j.WouldFail = wouldFail(*r.Check, c)
+	}
+	return j
+}
+
+func sizing(estimated error) string {
+	if estimated != nil {
+		return "estimate"
+	}
+	return "exact"
+}
+
+func runs(h *history.History) []jsonRun {
+	list := []jsonRun{}
+	for _, run := range h.Runs {
+		entry := jsonRun{run.ID, run.Command, run.Began, outcomeOf(run), h.RolledBack(run), orNull(run.Error), []string{}}
+		for _, record := range run.Steps {
+			if record.Status != plan.Pending {
+				entry.Steps = append(entry.Steps, record.Summary)
+			}
+		}
+		list = append(list, entry)
+	}
+	return list
+}

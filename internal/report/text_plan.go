@@ -1,0 +1,193 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// row is a line of the head of a plan or a status. An empty label continues the row above.
+type row struct{ label, text string }
+
+func (p *Printer) rows(rows []row) {
+	width := 0
+	for _, r := range rows {
+		// A data directory as a name would push every line far to the right.
+		if len(r.label) <= 20 {
+			width = max(width, len(r.label))
+		}
+	}
+	for _, r := range rows {
+		if len(r.label) > width {
+			p.Line("%s", r.label)
+			r.label = ""
+		}
+		p.Line("%-*s  %s", width, r.label, r.text)
+	}
+}
+
+func runsOn(c policies.ClusterPlan) string {
+	setting := "huge_pages = " + string(c.Mode)
+	if c.ConfigErr != nil {
+		setting = "settings unreadable"
+	}
+	s := c.Server
+	switch {
+	case c.MayRun:
+		return "not known to run or to be stopped (" + setting + ")"
+	case s == nil:
+		return "stopped (" + setting + ")"
+	case !s.Huge && c.ConfigErr == nil && c.Mode == pgconf.Try:
+		setting += " fell back"
+	case !s.Huge && c.Mode == pgconf.On:
+		setting += " waits for a restart"
+	}
+	pages := "small"
+	if s.Segment.PageSize != 0 {
+		pages = s.Segment.PageSize.String()
+	} else if s.Huge {
+		pages = "huge"
+	}
+	return fmt.Sprintf("running on %s pages (%s)", pages, setting)
+}
+
+func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []row) {
+	for _, c := range clusters {
+		if !c.Selected {
+			if c.Counted && d.Sizes(c.Size) {
+				rows = append(rows, row{c.Name, fmt.Sprintf("not selected; it counts with %s", c.Size.Count(c.Pages))})
+			}
+			continue
+		}
+		version := "PostgreSQL"
+		if c.Version != 0 {
+			version = fmt.Sprint("PostgreSQL ", c.Version)
+		}
+		rows = append(rows, row{c.Name, version + ", " + runsOn(c)})
+		if c.ConfigErr != nil || c.Size == 0 {
+			continue
+		}
+		about, how := "", "measured by postgres"
+		if c.Need.Err != nil {
+			about, how = "about ", "an estimate"
+		}
+		rows = append(rows, row{"", fmt.Sprintf("needs %s%s = %s (shared_buffers %s + %s), %s",
+			about, c.Need.Bytes, c.Size.Count(c.Size.Cover(c.Need.Bytes)), c.Need.Buffers.Exact(), c.Need.Bytes-c.Need.Buffers, how)})
+		if waste := c.Size.Times(c.Size.Cover(c.Need.Bytes)) - c.Need.Bytes; waste*50 > c.Need.Bytes {
+			rows = append(rows, row{"", fmt.Sprintf("rounding up to whole pages wastes %s", waste)})
+		}
+	}
+	return rows
+}
+
+// Plan prints a decision. advise adds how to run it.
+func (p *Printer) Plan(d policies.Decision, advise bool) {
+	rows := clusterRows(d, d.Clusters...)
+	for _, pool := range d.Pools {
+		if pool.Managed && pool.Others+pool.Headroom > 0 {
+			rows = append(rows, row{pool.Size.String() + " pool", fmt.Sprintf("%d pages = %d for PostgreSQL + %d for other users + %d headroom",
+				pool.Target, pool.Need, pool.Others, pool.Headroom)})
+		}
+	}
+	if b := d.Budget; b.RAM > 0 && len(rows) > 0 {
+		rows = append(rows, row{"memory", fmt.Sprintf("%s RAM, %s in pools afterwards (%d%%), %s left available",
+			b.RAM, b.InPools, b.InPools*100/b.RAM, max(b.Available, 0))})
+	}
+	p.rows(rows)
+
+	restarts := 0
+	for i, step := range d.Steps {
+		if i == 0 {
+			p.Line("")
+		}
+		description := step.Describe()
+		p.styled(bold, "%d. %s", i+1, description.Summary)
+		for line := range strings.Lines(description.Diff) {
+			p.styled(map[byte]style{'+': green, '-': red, '@': faint}[line[0]], "   %s", strings.TrimSuffix(line, "\n"))
+		}
+		if description.Kind == string(actions.Stop) || description.Kind == string(actions.Restart) {
+			restarts++
+		}
+	}
+	// The rows above and the steps say what these would.
+	p.findings(slices.DeleteFunc(slices.Clone(d.Findings), policies.Finding.Symptom))
+
+	reboot := "no reboot"
+	if d.RebootRequired {
+		reboot = "then a reboot by you"
+	}
+	summary := fmt.Sprintf("Plan: %s, %s, %s.", plural(len(d.Steps), "step"), plural(restarts, "restart"), reboot)
+	switch {
+	case d.Blocked():
+		p.styled(red, "\nRefused: %s.", plural(len(d.Blockers()), "blocker"))
+	case len(d.Steps) == 0:
+		p.styled(bold, "\nNothing to do.")
+	case advise:
+		p.styled(bold, "\n%s Run `pghuge apply`; undo with `pghuge rollback`.", summary)
+	default:
+		p.styled(bold, "\n%s", summary)
+	}
+}
+
+func (p *Printer) findings(findings []policies.Finding) {
+	for i, f := range findings {
+		if i == 0 {
+			p.Line("")
+		}
+		colour := map[policies.Severity]style{policies.Blocker: red, policies.Warning: yellow}[f.Severity]
+		p.styled(colour, "%-8s %s [%s]", string(f.Severity)+":", f.Text(), f.ID)
+		if f.Fix != "" {
+			p.Line("%-8s %s", "", f.Fix)
+		}
+	}
+}
+
+// Ending prints the host as a run has left it, read back from the servers' own mappings, and how the run ended.
+func (p *Printer) Ending(r Result) {
+	if r.Run == nil || r.outcome() == unchanged && r.Plan.Unfinished {
+		return
+	}
+	rollback := r.Run.Role == plan.Rollback
+	var rows []row
+	for _, c := range r.Host.Clusters {
+		text := runsOn(c)
+		if rollback {
+			text = strings.Replace(text, " fell back", "", 1)
+		}
+		if s := c.Server; s != nil && s.Huge {
+			text += fmt.Sprintf(": pid %d maps %d of them", s.PID, s.Holds(s.Segment.PageSize))
+		}
+		if c.Selected {
+			rows = append(rows, row{c.Name, text})
+		}
+	}
+	p.Line("")
+	p.rows(rows)
+	done := "Applied"
+	if rollback {
+		done = "Rolled back"
+	}
+	switch {
+	case r.outcome() == undone:
+		p.styled(red, "Failed, and undone.")
+	case r.outcome() == attention:
+		p.styled(red, "Failed. The host needs attention.")
+	case r.outcome() == refused:
+		p.styled(red, "Refused. A server that an earlier run had left stopped was started.")
+	case r.outcome() == unchanged:
+		p.styled(bold, "Nothing was left to put back.")
+	case r.Host.RebootRequired:
+		p.styled(yellow, "%s. A reboot is still owed.", done)
+	case r.Host.RestartPending:
+		p.styled(yellow, "%s. A restart is still owed.", done)
+	case r.Plan.Unfinished:
+		p.styled(yellow, "%s, except for the pages that a cluster still needs.", done)
+	default:
+		p.styled(green, "%s.", done)
+	}
+}

@@ -1,0 +1,154 @@
+package policies
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// checkSettings finds what would stop the next start whatever the pool.
+func checkSettings(f Facts, c *cluster) (findings finding.List) {
+	fails := func(format string, args ...any) {
+		findings.Block(finding.StartWouldFail, c.Name, "Correct that before it stops.", "its next start would fail: "+format, args...)
+	}
+	switch {
+	case c.ConfigErr != nil && !c.TooLarge && !c.Closed:
+		fails("%v", c.ConfigErr)
+	case c.Need.Rejected:
+		fails("%v", c.Need.Err)
+	case c.Need.Err != nil:
+		findings.Warn(finding.SizingFailed, c.Name, "",
+			"cannot measure it, so cannot tell whether its next start would work: %v", c.Need.Err)
+	default:
+		for _, fault := range c.Restart.Faults {
+			fails("%v", fault)
+		}
+		if s, other := c.OtherMemoryType(); other && c.Mode == pgconf.On {
+			fails("huge_pages = on needs shared_memory_type = mmap, and %s sets another type", c.Where(s))
+		}
+		if _, offered := f.Kernel.Pool(c.configured); !offered && c.Mode == pgconf.On {
+			fails("huge_pages is on, and this kernel has no pages of the size that it asks for")
+		}
+	}
+	return findings
+}
+
+// spare is what a pool has left once the present mappings are served. It is negative for
+// a pool that was shrunk under them: their pages are surplus then, and go when they are freed.
+func (f Facts) spare(p kernel.Pool) size.Pages {
+	return p.Pages() + f.Safeguards.Overcommit[p.Size] - p.Held()
+}
+
+// checkRecovery covers the crash of a backend: the postmaster then frees its segment and maps it anew, and no hook runs.
+func checkRecovery(f Facts, policy Policy, c *cluster) (findings finding.List) {
+	if c.Server == nil || !c.Server.Huge {
+		return nil
+	}
+	const fix = "Run `pghuge apply`, which grows the pool without a restart, and find out what shrank it."
+	p, _ := f.Kernel.Pool(c.Server.Segment.PageSize)
+	switch why := fmt.Sprintf("the %s pool was shrunk to %d pages while %d are in use", p.Size, p.Pages(), p.Held()); {
+	case f.spare(p) >= 0:
+	// The server goes by the value that it started with, which for one of ours was on, whatever the file says by now.
+	case c.Mode == pgconf.On || c.known && policy.EditConfig && !c.degraded:
+		findings.Block(finding.RecoveryWouldFail, c.Name, fix, "a crash recovery would fail: %s", why)
+	default:
+		findings.Warn(finding.WouldFallBack, c.Name, fix, "a crash recovery would put it on small pages: %s", why)
+	}
+	return findings
+}
+
+// wants is what the cluster's settings, as they stand, ask of a pool.
+func (c *cluster) wants(p *pool) size.Pages {
+	if c.ConfigErr != nil || c.Mode == pgconf.Off || c.configured != p.Size {
+		return 0
+	}
+	return p.Size.Cover(c.bytes)
+}
+
+// fallsBack reports whether a start without its pages would be on small ones, through try or through the hook.
+func (c *cluster) fallsBack(f Facts) bool { return c.Mode != pgconf.On || c.hooked && c.mayDegrade(f) }
+
+// checkStarts restarts each cluster in thought. What one takes of the spare pages, the next cannot have.
+func checkStarts(f Facts, judged []*cluster, p *pool) (findings finding.List) {
+	spare := f.spare(p.Pool)
+	for _, c := range judged {
+		need, holds := c.wants(p), c.Server.Holds(p.Size)
+		// A cluster on try that has no huge pages now has none to lose.
+		if need == 0 || c.Mode != pgconf.On && holds == 0 || c.Closed {
+			continue
+		}
+		if need <= spare+holds {
+			spare -= max(need-holds, 0)
+			continue
+		}
+		lack := fmt.Sprintf("it needs %s and could get %d", p.Size.Count(need), max(spare+holds, 0))
+		fix, obstacle := "Run `pghuge apply --no-restart` before it restarts.", "no start hook refits the pool"
+		if c.hooked {
+			fix, obstacle = lessMemory+"run `pghuge plan` for the ways out.", refitObstacle(f, c, p)
+		}
+		switch {
+		case obstacle == "":
+			findings.Note(finding.HookRefits, c.Name, "", "the start hook will grow the pool at its next start: %s", lack)
+		case c.fallsBack(f):
+			findings.Warn(finding.WouldFallBack, c.Name, fix, "its next start would be on small pages: %s, and %s", lack, obstacle)
+		default:
+			findings.Block(finding.StartWouldFail, c.Name, fix, "its next start would fail: %s, and %s", lack, obstacle)
+		}
+	}
+	return findings
+}
+
+// checkCgroups holds the clusters that insist on huge pages to the limits that an apply would.
+func checkCgroups(f Facts, all, judged []*cluster) (findings finding.List) {
+	for _, c := range judged {
+		for _, found := range fitCgroups(all, func(other *cluster) bool { return other == c && c.Mode == pgconf.On }) {
+			switch {
+			case found.Severity != Blocker:
+				findings = append(findings, found)
+			case c.fallsBack(f):
+				findings.Warn(finding.WouldFallBack, c.Name, found.Fix, "its next start would be on small pages: %s", found.Message)
+			default:
+				findings.Block(finding.StartWouldFail, c.Name, found.Fix, "its next start would fail: %s", found.Message)
+			}
+		}
+	}
+	return findings
+}
+
+// refitObstacle asks the hook's own decision what would keep it from making room, and is "" if nothing would.
+func refitObstacle(f Facts, c *cluster, p *pool) string {
+	if blockers := Refit(f.afterStop(c), c.Unit, Barely).Blockers(); len(blockers) > 0 {
+		return "the start hook would refuse: " + blockers[0].Message
+	}
+	if p.Size > f.Kernel.DefaultSize {
+		return fmt.Sprintf("the start hook cannot count on finding %s pages on a running host", p.Size)
+	}
+	return ""
+}
+
+// afterStop is the host as the start hook would find it.
+func (f Facts) afterStop(c *cluster) Facts {
+	if c.Server == nil {
+		return f
+	}
+	stopped := *c.observed
+	stopped.Server = nil
+	f.Clusters, f.Kernel.Pools = slices.Clone(f.Clusters), slices.Clone(f.Kernel.Pools)
+	f.Clusters[slices.Index(f.Clusters, c.observed)] = &stopped
+	memory := &f.Kernel.Memory
+	if segment := c.Server.Segment; !c.Server.Huge {
+		memory.Available, memory.Committed = memory.Available+segment.Resident, memory.Committed-segment.Length
+	}
+	for i := range f.Kernel.Pools {
+		p := &f.Kernel.Pools[i]
+		freed := c.Server.Holds(p.Size)
+		gone := min(freed, p.Surplus)
+		p.Total, p.Surplus, p.Free = p.Total-gone, p.Surplus-gone, p.Free+freed-gone
+		memory.Available += p.Size.Times(gone)
+	}
+	return f
+}

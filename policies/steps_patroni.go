@@ -1,0 +1,136 @@
+package policies
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/patroni"
+	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/plan"
+)
+
+// patroniYAML is a Patroni member's own configuration. The DCS would reach members
+// that have no pool, and postgresql.base.conf would be copied to new replicas.
+type patroniYAML struct{ *settingsEditor }
+
+// member is the cluster's Patroni side after the edits so far.
+func (e patroniYAML) member(c *cluster) *postgres.Member { return cmp.Or(e.members[c], c.Patroni) }
+
+// unreachable reports whether a member runs while its Patroni does not answer.
+func unreachable(c *cluster) bool {
+	p := c.Patroni
+	return p.Err != nil && (p.Runs || c.Server != nil || p.Config.Path == "")
+}
+
+func (e patroniYAML) writable(c *cluster) bool {
+	if unreachable(c) && (c.Mode != pgconf.On || c.offItsPages()) {
+		config, setting := c.Patroni.Config, `huge_pages: "on"`
+		if c.Size != c.configured {
+			setting += fmt.Sprintf(" and huge_page_size: %q", c.Size)
+		}
+		fix := fmt.Sprintf("Apply again once it answers, or: put %s under postgresql.parameters in %s (not in the DCS); "+
+			"run `patronictl reload %s`, then `patronictl restart %[3]s`.",
+			setting, cmp.Or(config.Path, "the member's own YAML"), cmp.Or(config.Scope, "SCOPE")+" "+cmp.Or(config.Name, "MEMBER"))
+		e.findings.Warn(finding.PatroniUnreachable, c.Name, fix, "only the pool is set up: %v", c.Patroni.Err)
+	}
+	return !unreachable(c)
+}
+
+func (e patroniYAML) set(c *cluster, name, value, _ string) {
+	if winner, _ := c.Config.Lookup(name); filepath.Base(winner.File) == "postgresql.auto.conf" {
+		e.findings.Block(finding.SettingOverridden, c.Name, "Run ALTER SYSTEM RESET "+name+".",
+			"%s is set in %s, which beats Patroni's configuration", name, c.Where(winner))
+	} else if step, err := e.edit(c, patroni.Edit{Name: name, Value: value}, false); err != nil {
+		e.findings.Block(finding.ConfigReadOnly, c.Name, "Or set postgres.edit_config = false.", "%v", err)
+	} else {
+		e.steps[c] = append(e.steps[c], step)
+	}
+}
+
+// edit plans making a change of the YAML, or reverting it. One without a value is only a reload.
+func (e patroniYAML) edit(c *cluster, edit patroni.Edit, revert bool) (*actions.MemberSetting, error) {
+	p := *e.member(c)
+	file, found := p.Config.FileFor(edit.Name)
+	if !found {
+		return nil, fmt.Errorf("%s has no postgresql section", p.Config.Path)
+	}
+	after, err := file.Content, c.ReadOnly[file.Path]
+	switch {
+	case err != nil && !p.RootsFiles[file.Path]:
+		return nil, fmt.Errorf("%s cannot edit %s, and it is not root's alone: %w", c.Owner.Name, file.Path, err)
+	case revert:
+		after, _ = patroni.Revert(after, edit)
+	case edit.Value != "":
+		if after, edit, err = patroni.Set(after, edit.Name, edit.Value); err != nil {
+			return nil, fmt.Errorf("cannot edit %s: %w", file.Path, err)
+		}
+	}
+	p.Config = p.Config.With(file.Path, after)
+	e.members[c] = &p
+	return &actions.MemberSetting{
+		Instance: c.Instance, Path: file.Path, AsRoot: p.RootsFiles[file.Path], Edit: edit, Revert: revert,
+		Before: plan.Digest(file.Content), After: plan.Digest(after), Timeout: e.policy.Timeout,
+		Reload: p.Runs, Written: patroni.Merge(p.Dynamic, p.Config.Parameters)[edit.Name],
+	}, nil
+}
+
+// finish plans the reloads that a run which broke off after editing the YAML did not get to.
+func (e patroniYAML) finish(c *cluster) {
+	for _, name := range []string{"huge_page_size", "huge_pages"} {
+		edited := slices.ContainsFunc(e.steps[c], func(s actions.Step) bool { return s.(*actions.MemberSetting).Edit.Name == name })
+		p := e.member(c)
+		if edited || p.Err != nil || postgres.SameValue(p.Written[name], patroni.Merge(p.Dynamic, p.Config.Parameters)[name]) {
+			continue
+		}
+		if step, err := e.edit(c, patroni.Edit{Name: name}, false); err == nil {
+			e.steps[c] = append(e.steps[c], step)
+		}
+	}
+}
+
+func (e patroniYAML) revert(c *cluster, past []actions.Past) {
+	touched := false
+	for _, record := range slices.Backward(past) {
+		old, ok := record.Step.(*actions.MemberSetting)
+		if !ok || old.Instance.DataDir != c.DataDir || old.Revert || old.Before == old.After {
+			continue
+		}
+		if touched = true; unreachable(c) {
+			e.findings.Block(finding.PatroniUnreachable, c.Name,
+				"Roll back once it answers, or once both it and the server are stopped.",
+				"its Patroni would go on with huge_pages = on: %v", c.Patroni.Err)
+			return
+		}
+		if step, err := e.edit(c, old.Edit, true); err != nil {
+			e.findings.Block(finding.FileUnusable, c.Name, "Correct that, then roll back.", "%v", err)
+		} else if step.Before != step.After {
+			e.steps[c] = append(e.steps[c], step)
+		}
+	}
+	if touched {
+		e.finish(c)
+	}
+}
+
+// passThroughOff is for a server that returns to try and cannot be held stopped while the pool shrinks.
+// It is restarted with off, and the steps that are returned give it try back after the shrinking.
+func (e *settingsEditor) passThroughOff(restarts restarts) (after []actions.Step) {
+	for _, r := range restarts {
+		if !r.leaves || r.Mode != pgconf.Try || r.Abilities().StopAndStart || !r.Abilities().WritesSettings {
+			continue
+		}
+		off, err := patroniYAML{e}.edit(r.cluster, patroni.Edit{Name: "huge_pages", Value: patroni.Interim}, false)
+		if err != nil {
+			e.findings.Block(finding.FileUnusable, r.Name, "Correct that, then roll back.", "%v", err)
+			continue
+		}
+		back, _ := patroniYAML{e}.edit(r.cluster, off.Edit, true)
+		e.steps[r.cluster], after = append(e.steps[r.cluster], off), append(after, back)
+	}
+	return after
+}

@@ -1,0 +1,101 @@
+package policies
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/bootloader"
+	"github.com/pghuge/pghuge/internal/finding"
+)
+
+// route is how a pool comes back at boot.
+func route(f Facts, policy Policy, p *pool) Reserve {
+	switch {
+	case !p.inUse:
+		return reserveNone
+	case policy.Reserve != reserveAuto:
+		return policy.Reserve
+	case p.Size == f.Kernel.DefaultSize:
+		return reserveSysctl
+	}
+	return reserveCmdline
+}
+
+// mayWaitForBoot reports whether a pool that cannot grow now is left for a reboot without being asked.
+func mayWaitForBoot(f Facts, policy Policy, p *pool) bool {
+	return p.Size > f.Kernel.DefaultSize && route(f, policy, p) == reserveCmdline && f.Boot.Loader != bootloader.Unknown
+}
+
+// persistPools plans what makes the pools come back at boot, and records it in next. The
+// steps that give a reservation up come apart, since they must wait until no setting relies on it.
+func persistPools(f Facts, policy Policy, pools pools, files *fileEditor, next *State) (add, release []actions.Step) {
+	counts, findings := cmdlineCounts(f, policy, pools)
+	files.findings = append(files.findings, findings...)
+	if steps := files.bootArgs(f, counts, next); len(counts) > 0 {
+		add = steps
+	} else {
+		release = steps
+	}
+	reserved := policy.Reserve != reserveNone || f.State.Options != nil && f.State.Options.Policy.Reserve != reserveNone
+	switch p := pools.of(f.Kernel.DefaultSize); {
+	case route(f, policy, p) == reserveSysctl:
+		add = slices.Concat(add, files.sysctl(sysctlLines(f, policy, pools)), files.disableRivals(f.Sysctl, p, false, next))
+		files.findings = append(files.findings, sysctlRisks(f.System)...)
+	case counts[p.Size] > 0:
+		add = slices.Concat(add, files.sysctl(""), files.disableRivals(f.Sysctl, p, true, next))
+	case reserved && p.Managed:
+		release = append(release, files.releaseSysctl(next)...)
+	}
+	return add, release
+}
+
+// cmdlineCounts is the pools that go on the kernel command line. It reports those that nothing brings back.
+func cmdlineCounts(f Facts, policy Policy, pools pools) (counts bootloader.Counts, findings finding.List) {
+	counts = bootloader.Counts{}
+	for _, p := range pools {
+		switch route := route(f, policy, p); {
+		case !p.inUse || route == reserveSysctl && p.Size == f.Kernel.DefaultSize:
+		case route == reserveNone:
+			severity := Warning
+			if p.Deferred {
+				severity = Blocker
+			}
+			findings.Add(severity, finding.NotPersisted, "",
+				"Reserve them at boot by other means, or remove boot.reserve from the policy.",
+				`boot.reserve is "none", so pghuge does not bring the %s back after a reboot`, p.Size.Count(p.Target))
+		case route == reserveSysctl:
+			findings.Block(finding.NotPersisted, "", `Set boot.reserve to "auto" or "cmdline".`,
+				"vm.nr_hugepages counts only %s pages, so sysctl cannot reserve %s ones", f.Kernel.DefaultSize, p.Size)
+		case f.Boot.Loader != bootloader.Unknown:
+			counts[p.Size] = p.Target
+		case bootloader.Reserved(f.Kernel.Cmdline, f.Kernel.DefaultSize)[p.Size] < p.Target:
+			findings.Warn(finding.NotPersisted, "",
+				"Add to the kernel command line yourself: "+bootloader.Arguments(bootloader.Counts{p.Size: p.Target}),
+				"the %s pool will not come back after a reboot: %s", p.Size, f.Boot.Why)
+		}
+	}
+	return counts, findings
+}
+
+// bootArgs plans the change that leaves the kernel command line with these counts of ours, and records it in next.
+func (e *fileEditor) bootArgs(f Facts, counts bootloader.Counts, next *State) []actions.Step {
+	change, origin, err := f.Boot.Plan(counts, f.State.BootOrigin)
+	if err != nil {
+		e.findings.Block(finding.BootLoader, "",
+			`Correct that, or set boot.reserve to "none" and edit the kernel command line yourself.`, "%v", err)
+		return nil
+	}
+	if next.BootArgs, next.BootOrigin = counts, origin; change == nil {
+		return nil
+	}
+	for _, pageSize := range slices.Sorted(maps.Keys(counts)) {
+		if f.State.BootArgs[pageSize] < counts[pageSize] {
+			e.findings.Warn(finding.CmdlineRisk, "",
+				"Roll back before you give the host less memory; docs/booting.md has the way back in.",
+				"the kernel takes %s for %s pages before any program runs, so a host with too little RAM for that may not boot",
+				pageSize.Times(counts[pageSize]), pageSize)
+		}
+	}
+	return []actions.Step{&actions.BootArgs{Change: *change}}
+}

@@ -1,0 +1,125 @@
+package policies
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// layout is a pool's count on each NUMA node.
+type layout = map[kernel.Node]size.Pages
+
+// resizer plans the resizes of a run, each from where the one before has left its pool.
+type resizer struct {
+	readOnly bool
+	clusters []*cluster
+	pools    []*plannedPool
+	findings finding.List
+}
+
+type plannedPool struct {
+	*pool
+	now    size.Pages
+	layout layout
+}
+
+func newResizer(k kernel.Facts, clusters []*cluster, pools pools) *resizer {
+	r := &resizer{readOnly: k.ReadOnly, clusters: clusters}
+	for _, p := range pools {
+		if p.resizable() {
+			r.pools = append(r.pools, &plannedPool{p, p.Pages(), p.Layout()})
+		}
+	}
+	return r
+}
+
+// resize takes each pool to a count. Those that shrink go first, which may be what makes room for the others.
+func (r *resizer) resize(count func(*pool) size.Pages) []actions.Step {
+	var shrinks, others []actions.Step
+	for _, p := range r.pools {
+		to := count(p.pool)
+		step := &actions.Pool{Size: p.Size, Before: p.now, After: to, Nodes: r.place(p, to)}
+		switch {
+		case to < p.now:
+			shrinks = append(shrinks, step)
+		case to > p.now || step.Nodes != nil:
+			others = append(others, step)
+		default:
+			continue
+		}
+		if p.now = to; step.Nodes != nil {
+			p.layout = step.Nodes
+		}
+		if r.readOnly {
+			r.findings.Block(finding.PoolReadOnly, "", "Run pghuge on the host itself.",
+				"cannot resize the %s pool: /proc/sys or /sys is read-only, as in a container, and the pool is the host's", p.Size)
+		}
+	}
+	return append(shrinks, others...)
+}
+
+// place divides a count among the NUMA nodes. It returns nil where the kernel's
+// own even spread will do, or where the pool has that count and lies well already.
+func (r *resizer) place(p *plannedPool, count size.Pages) layout {
+	if len(p.Nodes) < 2 {
+		return nil
+	}
+	nodes, bound := nodesOf(p.layout), r.boundNeeds(p)
+	if len(bound) == 0 {
+		// Giving a pool back restores each node's part, which may have been placed for someone.
+		if !p.inUse && count == p.first.Pages && count != p.now && slices.Equal(nodesOf(p.first.Nodes), nodes) {
+			return p.first.Nodes
+		}
+		return nil
+	}
+	if count == p.now && !slices.ContainsFunc(nodes, func(n kernel.Node) bool { return p.layout[n] < bound[n] }) {
+		return nil
+	}
+	placed, rest := layout{}, count
+	for _, n := range nodes {
+		placed[n] = bound[n]
+		if count >= p.Total { // when shrinking, the pages in use now are about to be freed
+			placed[n] = max(bound[n], p.Nodes[n].Total-p.Nodes[n].Free)
+		}
+		rest -= placed[n]
+	}
+	if rest < 0 {
+		r.findings.Block(finding.NumaBinding, "", "Stop the programs that use them, or raise pool.headroom.",
+			"cannot move %d pages of %s to the node that a cluster is bound to: they are in use on another", -rest, p.Size)
+		return nil
+	}
+	// What nobody is bound to is spread evenly.
+	byUnbound := func(a, b kernel.Node) int { return int(placed[a] - bound[a] - placed[b] + bound[b]) }
+	for rest > 0 {
+		share := max(rest/size.Pages(len(nodes))/2, 1)
+		placed[slices.MinFunc(nodes, byUnbound)] += share
+		rest -= share
+	}
+	return placed
+}
+
+// boundNeeds is the pages that must be on each node for the clusters that may not use them all.
+func (r *resizer) boundNeeds(p *plannedPool) layout {
+	bound := layout{}
+	for _, c := range r.clusters {
+		need := c.needs(p.Size)
+		nodes := slices.DeleteFunc(nodesOf(p.layout), func(n kernel.Node) bool { return !slices.Contains(c.Nodes, n) })
+		switch {
+		case need == 0 || c.Nodes == nil || len(nodes) == len(p.layout) || !p.inUse:
+		case len(nodes) == 0:
+			r.findings.Block(finding.NumaBinding, c.Name, "Correct NUMAMask or AllowedMemoryNodes in its unit.",
+				"it is bound to NUMA nodes %v, which have no memory", c.Nodes)
+		default:
+			for i, n := range nodes {
+				bound[n] += (need + size.Pages(len(nodes)-1-i)) / size.Pages(len(nodes))
+			}
+		}
+	}
+	return bound
+}
+
+func nodesOf(l layout) []kernel.Node { return slices.Sorted(maps.Keys(l)) }

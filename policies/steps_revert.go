@@ -1,0 +1,87 @@
+package policies
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/size"
+)
+
+// revertFiles takes back the steps' changes to the system's files and the kernel arguments. A rollback then fits
+// our own lines to the clusters that stay, since those may have changed since any record was right.
+func revertFiles(f Facts, policy Policy, r Reversal, pools pools, files *fileEditor, next *State) (steps []actions.Step) {
+	contents, ownDir := map[string]actions.Content{}, map[string]bool{}
+	change := func(path string, edit func(actions.Content) actions.Content) {
+		if _, seen := contents[path]; !seen {
+			contents[path] = f.Files[path].Content
+		}
+		contents[path] = edit(contents[path])
+	}
+	bootChanged := false
+	for _, past := range slices.Backward(r.Steps) {
+		switch step := past.Step.(type) {
+		case *actions.File:
+			change(step.Path, step.Revert)
+			ownDir[step.Path] = step.OwnDir
+		case *actions.BootArgs:
+			bootChanged = true
+		}
+	}
+
+	counts := maps.Clone(next.BootArgs)
+	if !r.Failed {
+		ours, way := "", route(f, policy, pools.of(f.Kernel.DefaultSize))
+		if way == reserveSysctl {
+			ours = sysctlLines(f, policy, pools)
+		}
+		change(SysctlFile, func(content actions.Content) actions.Content { return withSysctl(content, ours) })
+		contents[GuardFile] = nil
+		if way == reserveNone {
+			for _, path := range f.State.Disabled {
+				change(path, enabled)
+			}
+			next.Disabled = nil
+		}
+		for _, path := range unusedHooks(f.State, *next) {
+			if _, recorded := ownDir[path]; !recorded {
+				ownDir[path] = true
+			}
+			change(path, func(content actions.Content) actions.Content { return withHook(content, "") })
+		}
+		maps.DeleteFunc(counts, func(pageSize size.PageSize, _ size.Pages) bool {
+			return !slices.ContainsFunc(next.Clusters, func(m Managed) bool { return m.PageSize == pageSize })
+		})
+		for pageSize := range counts {
+			if p := pools.of(pageSize); p.inUse {
+				counts[pageSize] = p.Target
+			}
+		}
+	}
+
+	for _, path := range slices.Sorted(maps.Keys(contents)) {
+		planned := files.write(path, contents[path])
+		if file, read := f.Files[path]; len(planned) == 0 && ownDir[path] && contents[path] == nil && read && !file.NoDir {
+			planned = []actions.Step{&actions.File{Path: path}} // a run got as far as the directory
+		}
+		for _, step := range planned {
+			step.(*actions.File).OwnDir = ownDir[path]
+		}
+		steps = append(steps, planned...)
+	}
+	if bootChanged || !r.Failed && !maps.Equal(counts, f.State.BootArgs) {
+		steps = append(steps, files.bootArgs(f, counts, next)...)
+	}
+	return steps
+}
+
+// unusedHooks lists the drop-ins that serve a cluster of one state and none of the next.
+func unusedHooks(current, next State) (paths []string) {
+	for _, m := range current.Clusters {
+		shares := func(other Managed) bool { return hookFile(other.Unit) == hookFile(m.Unit) }
+		if m.Unit != "" && !slices.ContainsFunc(next.Clusters, shares) {
+			paths = append(paths, hookFile(m.Unit))
+		}
+	}
+	return paths
+}

@@ -1,0 +1,97 @@
+package policies
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/kernel"
+)
+
+// disabledMark comments out someone's line in a way that we can recognise and take back.
+const disabledMark = "#pghuge-disabled# "
+
+// sysctlLines is our lines for the default pool's target.
+func sysctlLines(f Facts, policy Policy, pools pools) string {
+	p := pools.of(f.Kernel.DefaultSize)
+	return fmt.Sprintf("%svm.nr_hugepages = %d\n", guardLine(f.Kernel.Memory.Total, policy, pools, p), p.Target)
+}
+
+func withSysctl(content actions.Content, ours string) actions.Content {
+	return withOurs(content, ours, func(line string) bool {
+		return strings.HasPrefix(line, guardMark) || len(kernel.ParseAssignments(line, "")) > 0
+	})
+}
+
+// sysctl gives our file these lines of ours, or none. An override by the guard goes: the target is known to fit.
+func (e *fileEditor) sysctl(ours string) []actions.Step {
+	return append(e.write(SysctlFile, withSysctl(e.found[SysctlFile].Content, ours)), e.write(GuardFile, nil)...)
+}
+
+// releaseSysctl takes our count out, and lets other people's lines count again.
+func (e *fileEditor) releaseSysctl(next *State) []actions.Step {
+	steps := e.sysctl("")
+	for _, path := range next.Disabled {
+		steps = append(steps, e.write(path, enabled(e.found[path].Content))...)
+	}
+	next.Disabled = nil
+	return steps
+}
+
+func enabled(content actions.Content) actions.Content {
+	if content == nil {
+		return nil
+	}
+	return actions.Content(strings.ReplaceAll(string(content), disabledMark, ""))
+}
+
+func sysctlRisks(sys System) (findings finding.List) {
+	if !sys.Guard && sys.Systemd {
+		findings.Warn(finding.NoGuard, "", "Install the package or run `make install`, which enable it.",
+			"pghuge-guard.service is not enabled, so this host may not come up if it ever boots with much less memory")
+	}
+	if sys.LeakyInitramfs {
+		findings.Warn(finding.InitramfsCopy, "",
+			"Install the package or run `make install`, which add a dracut module that keeps it out.",
+			"dracut copies %s into each new initramfs, where neither the guard nor a rollback reaches it", SysctlFile)
+	}
+	return findings
+}
+
+// disableRivals comments out other people's lines that would set the pool after we have, even to today's count:
+// tomorrow's will differ. With all set, every line would, since our count is on the command line.
+func (e *fileEditor) disableRivals(assignments []kernel.Assignment, p *pool, all bool, next *State) (steps []actions.Step) {
+	lines := map[string][]string{}
+	var paths []string
+	for _, a := range assignments {
+		earlier := a.Stage == kernel.SysctlDir && a.Name < filepath.Base(SysctlFile)
+		if a.Path == SysctlFile || a.Path == GuardFile || earlier && !all {
+			continue
+		}
+		if lines[a.Path] == nil {
+			lines[a.Path] = strings.SplitAfter(string(e.found[a.Path].Content), "\n")
+		}
+		sets := fmt.Sprintf("%s:%d sets vm.nr_hugepages", a.Path, a.Line)
+		if a.Pages >= 0 {
+			sets += fmt.Sprint(" to ", a.Pages)
+		}
+		// An upgrade or the next boot would bring back a line outside /etc.
+		if !strings.HasPrefix(a.Path, "/etc/") || a.Line > len(lines[a.Path]) {
+			e.findings.Block(finding.SysctlConflict, "",
+				"Override that file with a copy under /etc that lacks the line, or change the tuned profile.",
+				"%s after pghuge has set %d, and is not pghuge's to edit", sets, p.Target)
+			continue
+		}
+		e.findings.Warn(finding.SysctlConflict, "", "If a tool manages that file, remove the line there too.",
+			"%s after pghuge has set %d, so that line will be commented out", sets, p.Target)
+		lines[a.Path][a.Line-1] = disabledMark + lines[a.Path][a.Line-1]
+		paths = union(paths, []string{a.Path})
+	}
+	for _, path := range paths {
+		steps = append(steps, e.write(path, actions.Content(strings.Join(lines[path], "")))...)
+	}
+	next.Disabled = union(next.Disabled, paths)
+	return steps
+}
