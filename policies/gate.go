@@ -21,9 +21,8 @@ func gate(c *cluster) finding.List {
 		findings.Warn(finding.PendingSettings, c.Name, "For a list, let "+c.Owner.Name+" log in locally without a password.",
 			"the restart also activates whatever has changed since the start in %s", strings.Join(r.Unlisted, ", "))
 	}
-	if r.Backups > 0 {
-		findings.Warn(finding.BackupRunning, c.Name, "Wait for it, or use --no-restart.",
-			"a base backup is running, and the restart will make it fail")
+	for _, work := range r.Busy {
+		findings.Warn(work.ID, c.Name, "Wait for it, or use --no-restart.", "%s", work.What)
 	}
 	if r.Standby {
 		findings.Warn(finding.Standby, c.Name, "See synchronous_standby_names on the primary.",

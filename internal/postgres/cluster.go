@@ -81,6 +81,8 @@ type Cluster struct {
 	PageSize size.PageSize
 	Need     Need
 
+	Replication Replication
+
 	// Limits are the caps on the cgroup of the next start, and Nodes the NUMA nodes that it is bound to.
 	Limits []kernel.Limit
 	Nodes  []kernel.Node

@@ -2,7 +2,10 @@ package postgres
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -10,53 +13,124 @@ import (
 
 // Impact is what a restart would do besides moving the server to other pages.
 type Impact struct {
-	// Pending lists other changed settings that wait for a restart.
+	// NoLogin says why only files and processes were looked at.
+	NoLogin error
+	// Pending lists other changed settings that wait for a restart, for people.
 	Pending []string
 	// Unlisted names the files edited since the start, where no SQL login can say what changed.
 	Unlisted []string
-	// Backups counts the base backups that are running.
-	Backups int
-	Standby bool
+	// Unloaded names the files edited since the server last read them, as far as that is known.
+	Unloaded []string
+	// Running has the value that the server runs with, for the settings that the next start
+	// would change. One that may hold a password has "". Limits has the values of StandbyLimits.
+	Running map[string]string
+	Limits  map[string]int64
+	// Standbys names those that stream from it.
+	Standbys []string
+	Standby  bool
+	// Busy is what it is in the middle of, and Unchecked what could not be looked for.
+	Busy      []Work
+	Unchecked []string
 }
 
-// pendingQuery lists restart-only settings whose line has changed or gone, then the running base backups.
-// Only numbers and keywords are shown: a string can hold a password.
-const pendingQuery = `
-select 'setting', s.name || case when s.vartype <> 'string' and f.setting is not null
-         then ' = ' || f.setting || ' (now ' || current_setting(s.name) || ')' else '' end
+// queryTimeout bounds a question to a server. None of ours takes a lock that a user's work could hold.
+const queryTimeout = 5 * time.Second
+
+// settingsQuery lists the settings whose line has changed or gone, and that only a start or a reload changes for all.
+// The server flags those that need a restart. Of the others it can only be seen that they are spelled differently.
+const settingsQuery = `
+select 'changed', s.name, s.context, s.setting,
+       case when s.vartype <> 'string' then ' = ' || f.setting || ' (now ' || current_setting(s.name) || ')' end
   from pg_settings s
   left join (select distinct on (lower(name)) lower(name) as name, setting, error
                from pg_file_settings order by lower(name), seqno desc) f on f.name = lower(s.name)
- where s.context = 'postmaster' and s.name not in ('huge_pages', 'huge_page_size')
+ where s.context in ('postmaster', 'sighup') and s.name not in ('huge_pages', 'huge_page_size')
    and s.source not in ('command line', 'override')
-   and (f.error is not null or f.name is null and s.source = 'configuration file')
-union all
-select 'backup', '' from pg_stat_replication where state = 'backup'
+   and (f.error is not null or f.name is null and s.source = 'configuration file'
+        or s.context = 'sighup' and lower(f.setting) not in (lower(s.setting), lower(current_setting(s.name))))
+union all select 'limit', name, setting, '', '' from pg_settings where name like 'max\_%'
+union all select 'loaded', (extract(epoch from pg_conf_load_time()) * 1000000)::bigint::text, '', '', ''
+union all select 'standby', application_name || coalesce(' at ' || host(client_addr), ''), '', '', ''
+  from pg_stat_replication r join pg_stat_get_activity(null) a using (pid, application_name, client_addr)
+ where a.datid is null and r.state in ('streaming', 'catchup')
 order by 1, 2`
+
+var mayHoldPassword = regexp.MustCompile(`conninfo|command|pass|secret|token`)
 
 // Assess finds the Impact of restarting a cluster. It logs in if it can.
 func (h Host) Assess(ctx context.Context, c *Cluster) (impact Impact) {
-	if c.Server == nil || c.ConfigErr != nil || !canActAs(c.Owner) {
+	if c.Server == nil || c.ConfigErr != nil || c.Closed {
 		return impact
 	}
-	files := h.files(c.Instance)
-	impact.Standby = files.Exists(filepath.Join(c.DataDir, "standby.signal"))
-	rows, err := h.SQL(ctx, c.Instance, c.Server, 5*time.Second, pendingQuery)
-	if err != nil {
-		for path := range c.Config.Files {
-			// The start time has whole seconds only.
-			if info, err := files.Stat(path); err == nil && info.ModTime().After(c.Server.Started.Add(time.Second)) {
-				impact.Unlisted = append(impact.Unlisted, path)
+	impact.Standby = h.files(c.Instance).Exists(filepath.Join(c.DataDir, "standby.signal"))
+	impact.Running, impact.Limits = map[string]string{}, map[string]int64{}
+	var rows rows
+	if rows, impact.NoLogin = h.query(ctx, c, append(busyQuery(c), settingsQuery)...); impact.NoLogin == nil {
+		impact.readSettings(h, c, rows)
+	} else {
+		impact.guessSettings(ctx, h, c)
+	}
+	impact.Busy, impact.Unchecked = h.work(ctx, c, rows)
+	return impact
+}
+
+func (impact *Impact) readSettings(h Host, c *Cluster, rows rows) {
+	for _, row := range rows["loaded"] {
+		impact.Unloaded = h.editedSince(c, time.UnixMicro(atoi(row[0])))
+	}
+	for _, row := range rows["changed"] {
+		name, needsRestart, value := row[0], row[1] == "postmaster", row[2]
+		if needsRestart {
+			impact.Pending = append(impact.Pending, name+row[3])
+		}
+		if mayHoldPassword.MatchString(name) {
+			value = ""
+		}
+		if line, set := c.Config.Lookup(name); needsRestart || !set || slices.Contains(impact.Unloaded, line.File) {
+			impact.Running[strings.ToLower(name)] = value
+		}
+	}
+	for _, row := range rows["limit"] {
+		if _, limits := StandbyLimits[row[0]]; limits {
+			impact.Limits[row[0]] = atoi(row[1])
+		}
+	}
+	for _, row := range rows["standby"] {
+		impact.Standbys = append(impact.Standbys, row[0])
+	}
+}
+
+// guessSettings goes by the files' times, pg_control and the titles of the processes.
+func (impact *Impact) guessSettings(ctx context.Context, h Host, c *Cluster) {
+	impact.Unlisted = h.editedSince(c, c.Server.Started.Add(time.Second)) // the start time has whole seconds only
+	impact.Unloaded = slices.Sorted(maps.Keys(c.Config.Files))
+	for name, value := range h.recordedSettings(ctx, c.Instance) {
+		fallback, limits := StandbyLimits[name]
+		switch {
+		case !limits:
+			if value != c.Config.Enum(name, value) && !impact.Standby {
+				impact.Running[name] = value
+			}
+		case impact.Standby && impact.Unlisted == nil:
+			impact.Limits[name] = c.Config.Int(name, fallback)
+		default: // a standby that runs has at least its primary's
+			if impact.Limits[name] = atoi(value); impact.Limits[name] != c.Config.Int(name, fallback) {
+				impact.Running[name] = value
 			}
 		}
-		slices.Sort(impact.Unlisted)
 	}
-	for row := range strings.Lines(rows) {
-		if setting, ok := strings.CutPrefix(strings.TrimSpace(row), "setting|"); ok {
-			impact.Pending = append(impact.Pending, setting)
-		} else if strings.HasPrefix(row, "backup|") {
-			impact.Backups++
+	for _, process := range h.children(c.Server.PID) {
+		if process.is("walsender") && strings.Contains(process.title, " streaming ") {
+			impact.Standbys = append(impact.Standbys, fmt.Sprint("the client of WAL sender ", process.pid))
 		}
 	}
-	return impact
+}
+
+func (h Host) editedSince(c *Cluster, moment time.Time) (paths []string) {
+	for _, path := range slices.Sorted(maps.Keys(c.Config.Files)) {
+		if info, err := h.files(c.Instance).Stat(path); err == nil && info.ModTime().After(moment) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }

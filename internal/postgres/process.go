@@ -133,7 +133,7 @@ func (p process) getenv(name string) string {
 // logFile is the file that the server's own output goes to, or "" for a terminal or a pipe.
 // With logging_collector on, only the collector still has it open.
 func (h Host) logFile(p process) string {
-	children := numbers(strings.Fields(h.Root.Text(procPath(p.pid, fmt.Sprintf("task/%d/children", p.pid)))))
+	children := h.childPIDs(p.pid)
 	for _, pid := range append([]int{p.pid}, children[:min(len(children), 3)]...) {
 		target, _ := h.Root.Readlink(procPath(pid, "fd/2"))
 		if target = strings.TrimSuffix(target, " (deleted)"); filepath.IsAbs(target) && (target == os.DevNull || !strings.HasPrefix(target, "/dev/")) {
@@ -141,4 +141,33 @@ func (h Host) logFile(p process) string {
 		}
 	}
 	return ""
+}
+
+// child is a process of a server. Its title is such as "postgres: 17/main: walsender alice [local] streaming 0/3000148".
+type child struct {
+	pid   int
+	title string
+}
+
+// is reports whether the title names a kind of process, such as "archiver", after any cluster_name.
+func (c child) is(kind string) bool { return strings.Contains(c.title+" ", ": "+kind+" ") }
+
+func (h Host) childPIDs(pid int) (children []int) {
+	if list, err := h.Root.ReadFile(procPath(pid, fmt.Sprintf("task/%d/children", pid))); err == nil {
+		return numbers(strings.Fields(string(list)))
+	}
+	all, _ := h.processes(isServerName) // not every kernel has that list
+	for _, p := range all {
+		if stat, err := p.Stat(); err == nil && stat.PPID == pid {
+			children = append(children, p.PID)
+		}
+	}
+	return children
+}
+
+func (h Host) children(postmaster int) (children []child) {
+	for _, pid := range h.childPIDs(postmaster) {
+		children = append(children, child{pid, strings.TrimSpace(strings.Join(h.nulList(procPath(pid, "cmdline")), " "))})
+	}
+	return children
 }

@@ -22,6 +22,8 @@ import (
 type Rehearsal struct {
 	// Faults would keep any start from working, with or without huge pages.
 	Faults []error
+	// Unchecked names what could stop a start and could not be looked at.
+	Unchecked []string
 	// PageSizeErr says why the binary rejects the wanted huge_page_size.
 	PageSizeErr error
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"time"
 
@@ -57,6 +58,7 @@ type jsonCluster struct {
 	Sizing         string                   `json:"sizing"`
 	RestartPending bool                     `json:"restart_pending"`
 	Patroni        *jsonMember              `json:"patroni"`
+	Replication    *jsonReplication         `json:"replication"`
 	Verdict        policies.Verdict         `json:"verdict"`
 	VerdictReason  string                   `json:"verdict_reason"`
 	MaxConnections *int64                   `json:"max_connections"`
@@ -68,6 +70,13 @@ type jsonMember struct {
 	Scope  *string `json:"scope"`
 	Member *string `json:"member"`
 	Role   *string `json:"role"`
+}
+
+type jsonReplication struct {
+	Role string `json:"role"`
+	// SystemID is text, since JSON's numbers need not hold 64 bits.
+	SystemID  string `json:"system_identifier"`
+	Streaming *bool  `json:"streaming"`
 }
 
 type jsonPool struct {
@@ -207,6 +216,11 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 		j.Configured, j.SharedMemory = orNull(string(c.Mode)), orNull(c.Need.Bytes)
 		if c.Size != 0 {
 			j.PagesNeeded = orNull(c.Size.Cover(c.Need.Bytes))
+		}
+	}
+	if replication := c.Replication; replication.SystemID != 0 {
+		if j.Replication = (&jsonReplication{"primary", fmt.Sprint(replication.SystemID), nil}); replication.Standby {
+			j.Replication.Role, j.Replication.Streaming = "standby", &replication.Receives
 		}
 	}
 	if m := c.Patroni; m != nil {
