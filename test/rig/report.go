@@ -19,7 +19,7 @@ type Report struct {
 	Pools          []PoolReport
 	Steps          []struct{ Kind, Target, Summary, Diff string }
 	Findings       []Finding
-	Runs           []struct{ Command, Outcome string }
+	Runs           []RunReport
 
 	Code           int    `json:"-"`
 	Stdout, Stderr string `json:"-"`
@@ -40,6 +40,14 @@ type ClusterReport struct {
 	PageSizeWanted int64  `json:"page_size_wanted_bytes"`
 	SharedMemory   int64  `json:"shared_memory_bytes"`
 	PagesNeeded    int    `json:"pages_needed"`
+	RestartPending bool   `json:"restart_pending"`
+}
+
+// RunReport is an element of "runs".
+type RunReport struct {
+	Command, Outcome string
+	RolledBack       bool `json:"rolled_back"`
+	Steps            []string
 }
 
 // PoolReport is an element of "pools".
@@ -131,6 +139,15 @@ func (r Report) WantError(id string, parts ...string) Report {
 // Has reports whether there is a finding with this id.
 func (r Report) Has(id string) bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.ID == id })
+}
+
+// WantHas asserts whether there is a finding with this id, of whatever severity.
+func (r Report) WantHas(id string, want bool) Report {
+	r.t.Helper()
+	if r.Has(id) != want {
+		r.fail("having the finding %s is %v, want %v", id, !want, want)
+	}
+	return r
 }
 
 // Cluster returns the entry with this name or data directory.

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -79,6 +80,27 @@ func (r *Run) Report() Report {
 func Pghuge(t testing.TB, args ...string) Report {
 	t.Helper()
 	return Command(t, nil, args...).Report()
+}
+
+// Text runs the built binary without --json.
+func Text(t testing.TB, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, errOut strings.Builder
+	cmd := exec.Command("pghuge", args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", &out, &errOut
+	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
+		Must(t, err)
+	}
+	return cmd.ProcessState.ExitCode(), out.String(), errOut.String()
+}
+
+// ReadOnly makes a directory read-only, for root too, until restore is called or the test ends.
+func ReadOnly(t testing.TB, dir string) (restore func()) {
+	t.Helper()
+	Sh(t, `mount --bind "$1" "$1"; mount -o remount,bind,ro "$1"`, dir)
+	restore = sync.OnceFunc(func() { Sh(t, `umount "$1"`, dir) })
+	t.Cleanup(restore)
+	return restore
 }
 
 // Await waits for a condition. Its limit is there to end a hang, not to measure anything.
