@@ -90,7 +90,7 @@ func TestOneServerIsDownAtATime(t *testing.T) {
 }
 
 func TestAStopThatHangsInARollbackLeavesTheOthersRunning(t *testing.T) {
-	a, hung, c := threeClusters(t)
+	a, hung, c := threeClusters(t, "huge_pages = off")
 	files := filesOf(a, hung, c)
 	apply(t).Want(0, "applied")
 	rig.Policy(t, "[restart]\ntimeout = \"3s\"")
@@ -149,19 +149,16 @@ func TestRollingBackEachClusterInTurnLeavesNothing(t *testing.T) {
 	a, b := running(t), rig.NewCluster(t).Start()
 	files, config := filesOf(a, b), rig.Read(t, a.Config)
 	apply(t).Want(0, "applied")
+	pages := rig.Pool(t)
 	rollback(t, "--pgdata", a.DataDir).Want(0, "applied")
 	rig.Equal(t, "its configuration", rig.Read(t, a.Config), config)
-	a.WantHuge(false)
+	// Back on try it takes whatever pages are free, so without room for it its neighbour could not start.
+	wantReserved(t, pages)
 
-	// Back on try it takes whatever pages are free, and must leave its neighbour enough.
-	b.Stop("fast")
-	rig.Pghuge(t, "boot").WantSuccess()
-	a.Restart()
-	b.Start().WantHuge(true)
-
-	a.Stop("fast")
 	rollback(t, "--pgdata", b.DataDir).Want(0, "applied")
 	b.WantHuge(false)
+	rollback(t).WantSuccess()
+	a.WantHuge(false)
 	wantNothingLeft(t, files, a, b)
 }
 
