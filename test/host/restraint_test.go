@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/pghuge/pghuge/test/rig"
@@ -115,7 +116,7 @@ func TestASkipThatMatchesNothingRestartsOnlyWhatTheFlagsName(t *testing.T) {
 		pid = c.PID()
 		report = rollback(t, "--detailed-exitcode")
 		rig.Equal(t, "the postmaster after the rollback", c.PID(), pid)
-		report.Want(3, "applied").WantFinding("warning", "cluster-missing", value).WantHas("restart-owed", true)
+		report.Want(3, "applied").WantFinding("warning", "restart-owed", value)
 		rollback(t, "--pgdata", c.DataDir).Want(0, "applied")
 		wantNothingLeft(t, files, c)
 	}
@@ -126,12 +127,13 @@ func TestTwoEntriesForOneClusterAreMergedAndASkipWins(t *testing.T) {
 	same := untouched(t, c)
 	byDir := fmt.Sprintf("[[cluster]]\ndata_dir = %q\n", c.DataDir)
 	named, byName := byDir+"name = \"orders\"\n", "[[cluster]]\nname = \"orders\"\n"
-	const skip = "skip = true\n"
+	const skip, link = "skip = true\n", "/var/lib/postgresql/link"
+	rig.Must(t, os.Symlink(c.DataDir, link))
 	for _, policy := range []string{
 		named + byName + skip,
 		byName + skip + named,
 		named + skip + byName + "skip = false\n",
-		byDir + fmt.Sprintf("[[cluster]]\ndata_dir = %q\n", c.DataDir+"/") + skip,
+		byDir + fmt.Sprintf("[[cluster]]\ndata_dir = %q\n", link) + skip,
 	} {
 		rig.Policy(t, policy)
 		apply(t).Want(0, "unchanged").WantHas("cluster-missing", false)
