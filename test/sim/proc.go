@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// task is a process as /proc shows it.
+type task struct {
+	pid, parent int
+	args, env   []string
+	cwd, cgroup string
+	// root is false for a process of the clusters' owner.
+	root      bool
+	hugetlbMB int
+}
+
+func procDir(pid int) string { return fmt.Sprint("/proc/", pid) }
+
+// spawn gives a task the next pid, shows it and returns the pid.
+func (h *Host) spawn(t task) int {
+	h.lastPID++
+	t.pid = h.lastPID
+	h.show(t)
+	return t.pid
+}
+
+func (h *Host) show(t task) {
+	dir, comm, uid, gid := procDir(t.pid), filepath.Base(t.args[0]), h.uid, h.gid
+	if t.root {
+		uid, gid = 0, 0
+	}
+	h.write(dir+"/comm", comm+"\n")
+	h.write(dir+"/cmdline", strings.Join(t.args, "\x00")+"\x00")
+	h.write(dir+"/environ", strings.Join(append(t.env, "LANG=C"), "\x00")+"\x00")
+	h.write(dir+"/cgroup", "0::"+t.cgroup+"\n")
+	h.write(dir+"/stat", fmt.Sprintf("%d (%s) S %d%s\n", t.pid, comm, t.parent, strings.Repeat(" 0", 48)))
+	h.write(dir+"/status", fmt.Sprintf(
+		"Name:\t%s\nState:\tS (sleeping)\nTgid:\t%d\nPid:\t%[2]d\nPPid:\t%d\nUid:%s\nGid:%s\n"+
+			"Groups:\t%d\nNSpid:\t%[2]d\nVmPTE:\t100 kB\nHugetlbPages:\t%[7]d kB\n",
+		comm, t.pid, t.parent, strings.Repeat(fmt.Sprint("\t", uid), 4), strings.Repeat(fmt.Sprint("\t", gid), 4), gid,
+		t.hugetlbMB<<10))
+	h.link(dir+"/cwd", t.cwd)
+	h.link(dir+"/exe", t.args[0])
+	if !t.root {
+		h.give(dir)
+	}
+}
+
+// showSegment adds a server's shared memory to its process.
+func (h *Host) showSegment(s *Server) {
+	const from = 0x7f0000000000
+	name, length, pageKB := "/dev/zero", s.Settings.segment(), 4
+	if s.Pages > 0 {
+		name, length, pageKB = "/anon_hugepage", s.Pages*pageMB, pageMB<<10
+	}
+	addresses := fmt.Sprintf("%x-%x", from, from+length<<20)
+	h.write(procDir(s.PID)+"/smaps", fmt.Sprintf(
+		"%s rw-s 00000000 00:01 1024 %s (deleted)\nSize: %d kB\nKernelPageSize: %d kB\n",
+		addresses, name, length<<10, pageKB))
+	h.link(procDir(s.PID)+"/map_files/"+addresses, string(h.base)+residentFile)
+}

@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/internal/command"
+)
+
+// programs are those that the host has. pghuge runs several at once, so only those that it runs alone change anything.
+var programs = map[string]func(*Process, *Cluster, command.Spec) (command.Result, error){
+	"postgres":      (*Process).postgres,
+	"psql":          (*Process).psql,
+	"pg_ctl":        (*Process).pgCtl,
+	"pg_ctlcluster": (*Process).pgCtl,
+}
+
+// Run implements command.Runner.
+func (p *Process) Run(_ context.Context, spec command.Spec) (command.Result, error) {
+	p.live()
+	name := filepath.Base(spec.Args[0])
+	program := programs[name]
+	if program == nil {
+		return command.Result{}, fmt.Errorf("cannot run %s: it is not installed", name)
+	}
+	words := slices.Concat(spec.Args, spec.Env)
+	for _, c := range p.host.Clusters {
+		names := []string{"config_file=" + c.configFile, "PGDATA=" + c.DataDir, fmt.Sprint("PGPORT=", c.port)}
+		if name == "pg_ctlcluster" {
+			names = []string{c.debian}
+		}
+		if slices.ContainsFunc(names, func(name string) bool { return slices.Contains(words, name) }) {
+			return program(p, c, spec)
+		}
+	}
+	panic(fmt.Sprintf("the simulator knows no cluster for %q", spec.Args))
+}
+
+// postgres answers -C, the sizing run, and the trial start on a directory without data.
+func (p *Process) postgres(c *Cluster, spec command.Spec) (command.Result, error) {
+	switch {
+	case strings.HasPrefix(strings.Join(spec.Args[1:], " "), "-C huge_pages "):
+		return command.Result{Stdout: c.Next().HugePages + "\n"}, nil
+	case spec.Args[1] == "-C":
+		panic("the simulator knows no setting " + spec.Args[2])
+	case !slices.Contains(spec.Args, "log_min_messages=debug3"):
+		return command.Result{Stderr: "LOG:  startup process (PID 9) exited with exit code 1\n"}, errExit
+	}
+	settings := c.Next()
+	for _, option := range spec.Args {
+		if strings.HasPrefix(option, "shared_buffers=") {
+			settings = parseSettings(option)
+		}
+	}
+	return command.Result{Stderr: fmt.Sprintf("DEBUG:  invoking IpcMemoryCreate(size=%d)\n", settings.segment()<<20) +
+		"FATAL:  huge pages not supported with the current \"shared_memory_type\" setting\n"}, errExit
+}
+
+// psql finds an idle server: every query has no rows.
+func (p *Process) psql(c *Cluster, _ command.Spec) (command.Result, error) {
+	if !c.Up() {
+		return command.Result{Stderr: "psql: error: connection to server failed\n"}, errExit
+	}
+	return command.Result{}, nil
+}
+
+// pgCtl is pg_ctlcluster too.
+func (p *Process) pgCtl(c *Cluster, spec command.Spec) (command.Result, error) {
+	if slices.Contains(spec.Args, "stop") {
+		return command.Result{}, p.change(Control, "pg_ctl stop "+c.Name, func() error {
+			if c.Server == nil {
+				return errExit
+			}
+			c.stop()
+			return nil
+		})
+	}
+	return command.Result{}, p.change(Control, "pg_ctl start "+c.Name, func() error {
+		// Place is not called: it would write to the real /proc.
+		if p.host.Spec.Systemd && spec.Place != nil {
+			return c.start(1, "/system.slice/pghuge-postgres.scope")
+		}
+		return c.start(1, loginCgroup)
+	})
+}

@@ -1,0 +1,59 @@
+package sim
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Settings is what a server's memory depends on.
+type Settings struct {
+	SharedBuffers int
+	HugePages     string
+}
+
+// segment is odd, so that it never fills its last huge page.
+func (s Settings) segment() int { return s.SharedBuffers + 3 }
+
+// Pages is the huge pages that a start takes.
+func (s Settings) Pages() int { return (s.segment() + pageMB - 1) / pageMB }
+
+// assignment matches a line of postgresql.conf, and one of the parameters in Patroni's YAML.
+var assignment = regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*[=:][ \t]*['"]?([^'"\s#]*)`)
+
+func parseSettings(content string) Settings {
+	s := Settings{HugePages: "try"}
+	for _, match := range assignment.FindAllStringSubmatch(content, -1) {
+		switch match[1] {
+		case "shared_buffers":
+			s.SharedBuffers = must(strconv.Atoi(strings.TrimSuffix(match[2], "MB")))
+		case "huge_pages":
+			s.HugePages = strings.ToLower(match[2])
+		}
+	}
+	return s
+}
+
+// setLine replaces every line that sets name, even as a comment, and keeps its indentation.
+func setLine(content, name, line string) string {
+	return regexp.MustCompile(`(?m)^( *)#?`+name+`\b.*$`).ReplaceAllString(content, "${1}"+line)
+}
+
+// Next is what a start would load now.
+func (c *Cluster) Next() Settings {
+	return parseSettings(c.host.read(c.configFile) + c.host.read(c.DataDir+"/postgresql.auto.conf"))
+}
+
+// source is the file in which people change settings.
+func (c *Cluster) source() string {
+	if c.member != nil {
+		return c.member.file
+	}
+	return c.configFile
+}
+
+// Written is what a start would load after a reboot. It differs from Next until Patroni has reloaded.
+func (c *Cluster) Written() Settings { return parseSettings(c.host.read(c.source())) }
+
+// Operators is what Written would be if pghuge had never run.
+func (c *Cluster) Operators() Settings { return parseSettings(c.host.found[c.source()]) }
