@@ -1,0 +1,194 @@
+package agent_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/test/sim"
+)
+
+var bufferSizes = []int{8, 16, 24, 32, 48}
+
+func randomHost(d dice) sim.Spec {
+	host := sim.Spec{Systemd: d.chance(70), BootService: d.chance(15), RAM: 512, Used: 32}
+	buffers := 0
+	for range pick(d, 1, 2, 2, 3, 3) {
+		c := sim.ClusterSpec{
+			Launcher: pick(d, sim.Launchers(host.Systemd)...),
+			Settings: sim.Settings{SharedBuffers: pick(d, bufferSizes...), HugePages: pick(d, "", "", "try", "off")},
+			Stopped:  d.chance(10), Manual: d.chance(20), Leader: d.chance(50),
+		}
+		host.Clusters, buffers = append(host.Clusters, c), buffers+c.SharedBuffers
+	}
+	if d.chance(40) {
+		host.Pool = pick(d, 4, 10, 16)
+		host.Others = pick(d, 0, 4, host.Pool)
+	}
+	if d.chance(35) {
+		// The pool fits in place of the servers' small pages, and hardly beside them.
+		host.RAM = host.Used + 2*host.Pool + buffers + pick(d, 24, 32, 48)
+	}
+	return host
+}
+
+// policy is the operator's policy file.
+type policy struct {
+	Never, Degrade bool
+	Leader         string
+	// Skip is the number of a cluster, from 1.
+	Skip int
+}
+
+func randomPolicy(d dice, clusters int) policy {
+	p := policy{Never: d.chance(12), Degrade: d.chance(60), Leader: pick(d, "wait", "wait", "restart", "switchover")}
+	if d.chance(20) {
+		p.Skip = 1 + d.IntN(clusters)
+	}
+	return p
+}
+
+func (m *model) setPolicy(p policy) {
+	m.policy = p
+	content := fmt.Sprintf("discovery.owners = [%q]\npatroni.leader = %q\n", m.host.Owner, p.Leader) +
+		"restart.timeout = \"1s\"\npool.min_free_memory = \"8MB\"\n"
+	if p.Never {
+		content += "restart.mode = \"never\"\n"
+	}
+	if p.Degrade {
+		content += "pool.on_shortfall = \"degrade\"\n"
+	}
+	if p.Skip != 0 {
+		content += fmt.Sprintf("[[cluster]]\nname = %q\nskip = true\n", m.host.Clusters[p.Skip-1].Name)
+	}
+	m.host.SetPolicy(content)
+}
+
+// faults has each fault with about the number of chances that it gets in a run.
+var faults = []struct {
+	sim.Fault
+	chances int
+}{
+	{sim.Fault{Kind: sim.Crash}, 24},
+	{sim.Fault{Kind: sim.Crash, Only: sim.Control}, 4},
+	{sim.Fault{Kind: sim.Failure, Only: sim.Write}, 12},
+	{sim.Fault{Kind: sim.Failure, Only: sim.Resize}, 2},
+	{sim.Fault{Kind: sim.Failure, Only: sim.Control}, 3},
+	{sim.Fault{Kind: sim.DiskFull}, 12},
+	{sim.Fault{Kind: sim.StartFails}, 2},
+	{sim.Fault{Kind: sim.StopHangs}, 2},
+}
+
+func faultName(f sim.Fault) string {
+	return strings.TrimSpace(fmt.Sprint("fault: ", f.Kind, " ", f.Only))
+}
+
+func randomFault(d dice, percent int) sim.Fault {
+	if !d.chance(percent) {
+		return sim.Fault{}
+	}
+	f := pick(d, faults...)
+	f.Skip = d.IntN(f.chances)
+	return f.Fault
+}
+
+// moves has what can happen to a host. Each is given a random cluster, and its weight is its share in a history.
+var moves = []struct {
+	name   string
+	weight int
+	play   func(m *model, d dice, c *sim.Cluster)
+}{
+	{"apply", 24, (*model).apply},
+	{"rollback", 25, (*model).rollback},
+	{"boot", 5, func(m *model, d dice, _ *sim.Cluster) { m.command(d, randomFault(d, 30), "boot") }},
+	{"edit shared_buffers", 11, func(m *model, d dice, c *sim.Cluster) {
+		m.edit(c, "shared_buffers", fmt.Sprint(pick(d, bufferSizes...), "MB"))
+	}},
+	{"edit huge_pages", 4, func(m *model, d dice, c *sim.Cluster) {
+		if value := pick(d, "off", "try", "on"); value != c.Written().HugePages {
+			m.edit(c, "huge_pages", value)
+		}
+	}},
+	{"edit the policy", 3, func(m *model, d dice, _ *sim.Cluster) {
+		m.setPolicy(randomPolicy(d, len(m.host.Clusters)))
+		m.note("policy %+v", m.policy)
+	}},
+	{"restart", 11, func(m *model, d dice, c *sim.Cluster) {
+		m.stop(c)
+		m.note("start %s", c.Name)
+		c.StartWith(randomFault(d, 25))
+	}},
+	{"stop", 4, func(m *model, _ dice, c *sim.Cluster) { m.stop(c) }},
+	{"reboot", 8, func(m *model, d dice, _ *sim.Cluster) {
+		spec := m.host.Spec
+		m.reboot(pick(d, spec.RAM, spec.Used+2*spec.Pool+24))
+	}},
+	{"fragment", 3, func(m *model, d dice, _ *sim.Cluster) {
+		more := pick(d, 0, 3, 12)
+		m.note("memory fragments, and has room for %d more pages", more)
+		m.host.Fragment(more)
+	}},
+	{"the other program", 2, func(m *model, _ dice, _ *sim.Cluster) {
+		m.note("the other program starts or stops")
+		m.host.RunOthers(m.host.Kernel.Others == 0)
+	}},
+}
+
+func (m *model) move(d dice) {
+	var weighted []int
+	for i, move := range moves {
+		weighted = append(weighted, slices.Repeat([]int{i}, move.weight)...)
+	}
+	move := moves[pick(d, weighted...)]
+	m.reach("move: "+move.name, true)
+	move.play(m, d, pick(d, m.host.Clusters...))
+	m.host.Settle()
+	m.note("        %s", m.host)
+	m.wantOneView(d, nil)
+}
+
+// someFlags picks each flag with a chance of one in six.
+func someFlags(d dice, flags ...string) (args []string) {
+	for _, flag := range flags {
+		if d.IntN(6) == 0 {
+			args = append(args, strings.Fields(flag)...)
+		}
+	}
+	return args
+}
+
+func leaderFlag(d dice) string { return "--patroni-leader " + pick(d, "wait", "restart", "switchover") }
+
+func (m *model) apply(d dice, c *sim.Cluster) {
+	flags := someFlags(d, "--no-restart", "--at-boot", "--cluster "+c.Name, leaderFlag(d))
+	args := append([]string{"apply", "--yes"}, flags...)
+	if p := m.command(d, randomFault(d, 55), args...); succeeded(p) && p.Struck == "" {
+		m.wantIdempotent(args)
+	}
+}
+
+func (m *model) rollback(d dice, c *sim.Cluster) {
+	if d.chance(80) && m.inEffect() == 0 {
+		m.apply(d, c) // most rollbacks should have something to do
+		return
+	}
+	flags := someFlags(d, "--all", "--no-restart", "--cluster "+c.Name, leaderFlag(d))
+	m.command(d, randomFault(d, 60), append([]string{"rollback", "--yes"}, flags...)...)
+}
+
+func (m *model) edit(c *sim.Cluster, name, value string) {
+	m.note("set %s = %s in %s", name, value, c.Name)
+	c.Set(name, value)
+}
+
+func (m *model) stop(c *sim.Cluster) {
+	m.note("stop %s", c.Name)
+	c.Stop()
+	delete(m.leftDown, c)
+}
+
+func (m *model) reboot(ram int) {
+	m.note("reboot with %dMB", ram)
+	clear(m.leftDown)
+	m.host.Reboot(ram)
+}
