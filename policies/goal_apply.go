@@ -38,7 +38,8 @@ func Decide(f Facts, r Request) Decision {
 	g.deferred = deferredPools(f, g)
 	for _, c := range g.clusters {
 		if c.target {
-			c.deferred = g.deferred[c.Size] && c.Server.Holds(c.Size) == 0
+			// That a server has pages now does not say that its next start will, so no `on` precedes the pool.
+			c.deferred = g.deferred[c.Size] && (c.Server.Holds(c.Size) == 0 || c.Mode != pgconf.On)
 			c.enters = c.Counted && !c.deferred && (g.policy.EditConfig || c.Mode != pgconf.Off && c.Size == c.configured)
 		}
 	}
