@@ -154,7 +154,9 @@ func (l loop) remember(g *goal, p planned) error {
 // execute runs the steps as one run of the journal. The run is nil if it could not begin.
 func (l loop) execute(ctx context.Context, g *goal, p planned) (*history.Run, error) {
 	run, before, during := p.run, p.facts.State, p.facts.State
-	run.Command, run.Before, run.Owed = l.request.command, p.facts.Snapshot(), p.RestartPending || p.RebootRequired || p.Unfinished
+	run.Command, run.Before = l.request.command, p.facts.Snapshot()
+	// A reboot that is pending after a rollback belongs to an apply that stays in effect.
+	run.Owed = p.RestartPending || p.Unfinished || p.RebootRequired && run.Role != plan.Rollback
 	job := plan.Job[*actions.Host, policies.Snapshot]{
 		Journal: l.history.Journal, Locks: l.host.Locks, Host: l.host, Run: run, Steps: p.Steps, Announce: l.announce,
 		Verify: func() error { return l.verify(g, p) },
