@@ -76,7 +76,10 @@ func (f *File) Run(ctx context.Context, h *Host) error {
 		return err
 	}
 	if f.OwnDir && f.After == nil {
-		_ = h.Root.Remove(filepath.Dir(f.Path)) // fails, rightly, if someone has put a file there
+		// It stays, rightly, if someone has put a file there.
+		if err := h.Root.Remove(filepath.Dir(f.Path)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
 	if f.Unit && h.Systemd != nil {
 		return h.Systemd.Reload(ctx)
