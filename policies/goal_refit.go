@@ -115,7 +115,9 @@ func refitChanges(f Facts, g goal, pools pools, c *cluster, effort Effort) chang
 	}
 
 	ch := changes{settings: edits.steps}
-	ch.state, _ = nextState(f, g, pools)
+	if ch.state, _ = nextState(f, g, pools); effort != Whole {
+		ch.state.Pools = f.State.Toward(ch.state).Pools // our count still comes back at boot
+	}
 	p := pools.of(f.Kernel.DefaultSize)
 	if effort == Whole && route(f, g.policy, p) == reserveSysctl {
 		ch.persist = files.sysctl(sysctlLines(f, g.policy, pools))
