@@ -33,6 +33,7 @@ type clusterAnswer struct {
 type pastRun struct {
 	ID               int
 	Command, Outcome string
+	Steps            []string
 	RolledBack       bool `json:"rolled_back"`
 }
 
@@ -55,7 +56,10 @@ func (m *model) history() []pastRun {
 // inEffect counts the runs that are still to be rolled back.
 func (m *model) inEffect() int {
 	return len(slices.DeleteFunc(m.history(), func(r pastRun) bool {
-		return r.Command == "rollback" || r.Outcome == "undone" || r.Outcome == "refused" || r.RolledBack
+		// A refused run that could not start a server has nothing to take back either.
+		onlyStarts := !slices.ContainsFunc(r.Steps, func(s string) bool { return !strings.HasPrefix(s, "start ") })
+		refused := r.Outcome == "refused" || r.Outcome == "needs_attention" && len(r.Steps) > 0 && onlyStarts
+		return r.Command == "rollback" || r.Outcome == "undone" || refused || r.RolledBack
 	}))
 }
 
@@ -65,7 +69,8 @@ var (
 	exitCodes = map[string]int{"applied": 0, "unchanged": 0, "refused": 1, "undone": 1, "needs_attention": 4}
 	// histories has what the history may say after each code. "" is no entry.
 	histories = map[int][]string{
-		0: {"", "applied"}, 3: {"", "applied"}, 1: {"", "undone", "refused"}, 4: {"", "needs_attention"},
+		0: {"", "applied", "unchanged"}, 3: {"", "applied", "unchanged"},
+		1: {"", "undone", "refused"}, 4: {"", "needs_attention"},
 	}
 )
 
@@ -99,6 +104,9 @@ func (m *model) command(d dice, fault sim.Fault, args ...string) *sim.Process {
 		want(oneAnswer, diff == "", "it exited 1, and left changes:\n%s", diff)
 	}
 	if has(p, "--json") {
+		said := parse(p).Outcome
+		want(oneAnswer, recorded == "" || recorded == said || unwritten,
+			"it says %s, and the history %s", said, recorded)
 		m.wantTrueResult(d, p)
 		return p
 	}
