@@ -16,7 +16,7 @@ SHARE := $(DESTDIR)$(PREFIX)/share
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
-.PHONY: build install package demo lint api test test-race test-packages test-vm bench fuzz clean
+.PHONY: build install package demo lint api test test-race test-packages test-vm bench fuzz mutants clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.version=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
@@ -103,6 +103,10 @@ fuzz:
 	grep -rHoE --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "$$(dirname "$$file")" || exit; \
 	done
+
+# Breaks each rule of the model test once, and fails unless the test notices.
+mutants:
+	scripts/mutants.sh
 
 clean:
 	rm -rf bin dist
