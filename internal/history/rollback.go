@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/patroni"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
@@ -82,12 +83,33 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 			}
 		}
 	}
-	for _, run := range runs {
-		steps = append(steps, slices.DeleteFunc(Steps(run), func(p actions.Past) bool {
+	for _, run := range h.withBrokenRollbacks(runs) {
+		own := Steps(run)
+		if run.Role == plan.Rollback {
+			own = slices.DeleteFunc(own, func(p actions.Past) bool { return !isInterim(p) })
+		}
+		steps = append(steps, slices.DeleteFunc(own, func(p actions.Past) bool {
 			return slices.ContainsFunc(takenBack[run.ID], func(dir string) bool { return actions.Touch([]actions.Past{p}, dir) })
 		})...)
 	}
 	return steps
+}
+
+// withBrokenRollbacks adds the later rollbacks that broke off, in order: each may have left an interim value.
+func (h *History) withBrokenRollbacks(runs []*Run) []*Run {
+	all := slices.Clone(runs)
+	for _, run := range h.Runs {
+		if len(runs) > 0 && run.ID > runs[0].ID && run.Role == plan.Rollback && run.Outcome != plan.Applied {
+			all = append(all, run)
+		}
+	}
+	slices.SortFunc(all, func(a, b *Run) int { return a.ID - b.ID })
+	return all
+}
+
+func isInterim(past actions.Past) bool {
+	step, ok := past.Step.(*actions.MemberSetting)
+	return ok && !step.Revert && step.Edit.Value == patroni.Interim
 }
 
 func ids(runs []*Run) (ids []int) {
