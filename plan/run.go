@@ -128,11 +128,7 @@ func (j Job[H, S]) restore(ctx context.Context, steps []Step[H], records []Recor
 		records[i].Status = started
 		_ = j.Journal.flush(j.Run)
 		j.Announce(i+1, len(steps), true, d)
-		err := step.Run(ctx, j.Host)
-		if err != nil && d.Vital && j.Undo != nil && !errors.Is(err, ErrHandsOff) {
-			err = step.Run(ctx, j.Host) // the second try that it gets in a rollback
-		}
-		if err != nil {
+		if err := step.Run(ctx, j.Host); err != nil {
 			all = gather(all, err)
 		} else {
 			records[i].Status = Done

@@ -109,7 +109,7 @@ func TestRunsAreJournaledAheadAndTurnBackOnFailure(t *testing.T) {
 		"undo in its planned order":         {"a fails b", "x start y", "a fails x start y", Undone, "before", "fails"},
 		"interrupted":                       {"interrupt b", "x y", "interrupt x y", Undone, "before", "context canceled"},
 		"interrupted in the last step":      {"a interrupt", "x", "a interrupt x", Undone, "before", "context canceled"},
-		"servers start after a bad undo":    {"fails", "x-fails y start1-fails start2", "fails x-fails start1-fails start1-fails start2", Attention, "during", "fails. Then: the undo did not finish: x-fails. Then: start1-fails"},
+		"servers start after a bad undo":    {"fails", "x-fails y start1-fails start2", "fails x-fails start1-fails start2", Attention, "during", "fails. Then: the undo did not finish: x-fails. Then: start1-fails"},
 		"servers start without an undo":     {"fails", "unplannable start", "fails start", Attention, "during", "did not finish: unplannable"},
 		"hands off":                         {"busy b", "x start", "busy", Attention, "during", "nothing more was done"},
 		"a rollback is not interrupted":     {"interrupt b", "", "interrupt b", Applied, "after", ""},
