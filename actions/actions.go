@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/plan"
@@ -22,7 +23,11 @@ type Host struct {
 	Log   hclog.Logger
 	// Waiting is told, again and again, what a slow step is waiting for.
 	Waiting func(what string)
+	Restarts
+	// Findings is what the steps have come across.
+	Findings finding.List
 
+	outages  map[string]outage
 	replaced map[string]*os.File
 }
 

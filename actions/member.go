@@ -36,6 +36,7 @@ type MemberSetting struct {
 // Describe implements Step.
 func (s *MemberSetting) Describe() plan.Description {
 	d := plan.Description{Kind: kindMember, Target: s.Path, Summary: "reload the Patroni of " + s.Instance.Name}
+	d.Intent = fmt.Sprintf("%#v", []any{s.Edit.Name, s.Edit.Value, s.Edit.Removed, s.Revert, s.AsRoot})
 	if s.Before == s.After {
 		return d
 	}

@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/plan"
@@ -21,7 +26,8 @@ const (
 	Restart Verb = "restart"
 )
 
-// Service stops or starts a server.
+// Service stops or starts a server. It is the one restart path, for every mode and every launcher:
+// gate, checkpoint, watchdog, gate again, stop, start, proof, and for a standby the wait until it streams.
 type Service struct {
 	Verb     Verb              `json:"verb"`
 	Instance postgres.Instance `json:"instance"`
@@ -32,8 +38,11 @@ type Service struct {
 	Prove size.PageSize `json:"prove_bytes,omitempty"`
 	// FreeLate has the old server's small pages freed after the new one is up, and not during the outage.
 	FreeLate bool `json:"free_late,omitempty"`
-	// Settings is a digest of all that the start will load, so that any edit makes a saved plan stale.
+	// Settings is a digest of all that the start will load, by which the first format's saved plans go stale.
 	Settings string `json:"settings,omitempty"`
+	// LastResort marks a start after which nothing is left to undo. If it fails, the server is started with Overrides.
+	LastResort bool              `json:"last_resort,omitempty"`
+	Overrides  map[string]string `json:"overrides,omitempty"`
 }
 
 // Describe implements Step.
@@ -44,27 +53,81 @@ func (s *Service) Describe() plan.Description {
 			summary += " (drops its connections)"
 		}
 	}
-	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start}
+	intent := fmt.Sprintf("%#v", []any{s.Instance.DataDir, s.Instance.BinDir, strings.Join(s.Instance.Options, "\x00"), s.Prove})
+	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start, Intent: intent}
 }
 
 // Control is the means to stop and start the step's server.
 func (s *Service) Control(h *Host) postgres.Control {
-	return postgres.Control{Host: h.Host, Instance: s.Instance, How: s.Bounce, Timeout: s.Timeout, Waiting: h.Waiting}
+	return postgres.Control{
+		Host: h.Host, Instance: s.Instance, How: s.Bounce, Timeout: s.Timeout, Waiting: h.Waiting,
+		Report: func(f finding.Finding) { h.Findings = append(h.Findings, f) },
+	}
 }
 
 // Run implements Step.
 func (s *Service) Run(ctx context.Context, h *Host) error {
-	control := s.Control(h)
 	if s.Verb != Start {
-		if err := control.Checkpoint(ctx); ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if err != nil {
-			h.Log.Warn("no checkpoint ahead of the shutdown, which may take longer", "cluster", s.Instance.Name, "error", err)
+		if err := s.prepare(ctx, h); err != nil {
+			h.endOutage(s.Instance)
+			return err
 		}
 	}
-
 	// From here on an interruption waits: a server half way down or up must get to either end.
-	ctx = context.WithoutCancel(ctx)
+	err := s.drive(context.WithoutCancel(ctx), h)
+	switch {
+	case errors.Is(err, postgres.ErrStillBusy):
+		return fmt.Errorf("cannot %s %s: %w, so %w", s.Verb, s.Instance.Name, err, plan.ErrHandsOff)
+	case err != nil:
+		return fmt.Errorf("cannot %s %s: %w", s.Verb, s.Instance.Name, err)
+	}
+	return nil
+}
+
+// prepare returns once the server may be stopped at once. If that is not so within the timeout, it is plan.Postponed.
+func (s *Service) prepare(ctx context.Context, h *Host) error {
+	control, deadline := s.Control(h), time.Now().Add(s.Timeout)
+	for {
+		busy, err := h.askGate(ctx, s, true)
+		if err == nil && busy == "" {
+			streams, began := control.Streams(ctx), time.Now()
+			if err := s.checkpoint(ctx, h); err != nil {
+				return err
+			}
+			h.beginOutage(s.Instance, streams)
+			// After a short checkpoint only work can have begun, and asking for that alone keeps the buffers clean.
+			busy, err = h.askGate(ctx, s, time.Since(began) > 10*time.Second)
+		}
+		if err != nil || busy == "" {
+			return err
+		}
+		if h.endOutage(s.Instance); time.Now().After(deadline) {
+			return plan.Postponed(fmt.Sprintf("it has waited %s, and %s", s.Timeout, busy))
+		}
+		h.Waiting("waiting: " + busy)
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(min(time.Second, time.Until(deadline))):
+		}
+	}
+}
+
+func (s *Service) checkpoint(ctx context.Context, h *Host) error {
+	switch err := s.Control(h).Checkpoint(ctx); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, command.ErrTimeout) && !h.ProceedWhenBusy:
+		// The shutdown would have to write the same buffers, with every client turned away.
+		return plan.Postponed(fmt.Sprint("its checkpoint has not finished within ", s.Timeout))
+	case err != nil:
+		h.Log.Warn("no checkpoint ahead of the shutdown, which may take longer", "cluster", s.Instance.Name, "error", err)
+	}
+	return nil
+}
+
+func (s *Service) drive(ctx context.Context, h *Host) (err error) {
+	control := s.Control(h)
 	if s.FreeLate {
 		release := h.Pin(s.Instance)
 		defer func() {
@@ -73,23 +136,48 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 		}()
 	}
 	var server *postgres.Server
-	var err error
 	switch s.Verb {
-	case Start:
-		server, err = control.Start(ctx)
 	case Stop:
-		err = control.Stop(ctx)
+		return control.Stop(ctx)
+	case Start:
+		server, err = s.start(ctx, h)
 	default:
 		server, err = control.Restart(ctx)
 	}
-	switch {
-	case errors.Is(err, postgres.ErrStillBusy):
-		return fmt.Errorf("cannot %s %s: %w, so %w", s.Verb, s.Instance.Name, err, plan.ErrHandsOff)
-	case err != nil:
-		return fmt.Errorf("cannot %s %s: %w", s.Verb, s.Instance.Name, err)
-	case s.Prove != 0 && server.Holds(s.Prove) == 0:
-		return fmt.Errorf("%s started, but its shared memory is on %s pages and not on %s pages",
-			s.Instance.Name, server.Segment.PageSize, s.Prove)
+	if err != nil {
+		return err
+	}
+	streamed := h.endOutage(s.Instance)
+	if s.Prove != 0 && server.Holds(s.Prove) == 0 {
+		return fmt.Errorf("it started, but its shared memory is on %s pages and not on %s pages", server.Segment.PageSize, s.Prove)
+	}
+	if streamed {
+		return control.AwaitStreaming(ctx)
 	}
 	return nil
+}
+
+// start tries twice where nothing else is left to try, and then with the values that the server was running with.
+func (s *Service) start(ctx context.Context, h *Host) (*postgres.Server, error) {
+	control := s.Control(h)
+	failed := func(err error) bool { return err != nil && !errors.Is(err, postgres.ErrStillBusy) }
+	server, err := control.Start(ctx)
+	if failed(err) && s.LastResort {
+		server, err = control.Start(ctx)
+	}
+	if !failed(err) || !s.LastResort || control.Server(s.Instance) != nil {
+		return server, err
+	}
+	server, again := control.StartWith(ctx, s.Overrides)
+	if again != nil {
+		return nil, fmt.Errorf("%w; with the values that it was running with: %w", err, again)
+	}
+	with := "as it was before"
+	if len(s.Overrides) > 0 {
+		with = "with its earlier " + strings.Join(slices.Sorted(maps.Keys(s.Overrides)), ", ") + " on the command line"
+	}
+	h.Findings.Block(finding.LastResort, s.Instance.Name,
+		"Correct the cause, then stop it with pg_ctl and start it in the usual way.",
+		"%v. As a last resort pg_ctl has started it %s", err, with)
+	return server, nil
 }

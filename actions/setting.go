@@ -53,7 +53,8 @@ func (s *Setting) between(before, after []byte) *Setting {
 
 // Describe implements Step.
 func (s *Setting) Describe() plan.Description {
-	return plan.Description{Kind: kindSetting, Target: s.Path, Summary: "edit " + s.Path, Diff: s.Diff}
+	intent := fmt.Sprintf("%#v", []any{s.Edit.Name, s.Edit.Value, s.Edit.Before, s.Revert})
+	return plan.Description{Kind: kindSetting, Target: s.Path, Summary: "edit " + s.Path, Diff: s.Diff, Intent: intent}
 }
 
 // Run implements Step.

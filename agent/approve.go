@@ -9,7 +9,7 @@ import (
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/report"
-	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/internal/review"
 	"github.com/pghuge/pghuge/policies"
 )
 
@@ -25,7 +25,7 @@ func (l loop) approve(ctx context.Context, g *goal, shown planned) (planned, err
 	if err != nil {
 		return shown, err
 	}
-	return now, stale(plan.Fingerprints(shown.Steps), now.Decision)
+	return now, stale(review.Of(shown.Decision), now.Decision)
 }
 
 func (l loop) ask(ctx context.Context) error {
@@ -50,9 +50,9 @@ func (l loop) ask(ctx context.Context) error {
 	return errors.New("not confirmed: nothing was changed")
 }
 
-// stale refuses a decision whose steps are not those that were shown. One with blockers is refused for those.
-func stale(shown []plan.Fingerprint, d policies.Decision) error {
-	if err := plan.Stale(shown, plan.Fingerprints(d.Steps)); err != nil && !d.Blocked() {
+// stale refuses a decision that is not the one that was shown. One with blockers is refused for those.
+func stale(shown review.Review, d policies.Decision) error {
+	if err := shown.Stale(d); err != nil && !d.Blocked() {
 		return report.Refusal(finding.PlanStale, fmt.Errorf("the plan is stale and nothing was changed: %w. Plan again", err))
 	}
 	return nil

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/internal/report"
@@ -27,6 +24,8 @@ type goal struct {
 	verify func(d policies.Decision) error
 	// fallback, if set, is the goal to try once this one has failed and left no harm. It may add to the result instead.
 	fallback func(failed *report.Result) *goal
+	// final marks a goal that is itself the way back, and so is not undone.
+	final bool
 	// guest marks a start hook beside an apply or a rollback, whose state it must leave alone.
 	guest bool
 }
@@ -85,8 +84,10 @@ func (l loop) attempt(ctx context.Context, g *goal) report.Result {
 	case len(p.Steps) == 0 && p.run.Role != plan.Rollback:
 		result.Err = l.remember(g, p)
 	default:
-		result.Run, result.Err = l.execute(ctx, g, p)
+		result.Run, result.Err = l.execute(ctx, g, &p)
+		result.Plan = p.Decision
 	}
+	result.Met = l.host.Findings
 	result.Host = l.standing(ctx, p.facts, result.Run != nil)
 	return result
 }
@@ -130,7 +131,7 @@ func (l loop) refuse(ctx context.Context, p planned) (*history.Run, error) {
 		return nil, why
 	}
 	p.run = &history.Run{Role: plan.Refit, Refused: true, Error: why.Error()}
-	run, err := l.execute(ctx, &goal{}, p)
+	run, err := l.execute(ctx, &goal{final: true}, &p)
 	if err != nil {
 		why = fmt.Errorf("%w. An earlier run left a server stopped: %w", why, err)
 	}
@@ -149,92 +150,4 @@ func (l loop) remember(g *goal, p planned) error {
 		return g.verify(p.Decision)
 	}
 	return nil
-}
-
-// execute runs the steps as one run of the journal. The run is nil if it could not begin.
-func (l loop) execute(ctx context.Context, g *goal, p planned) (*history.Run, error) {
-	run, before, during := p.run, p.facts.State, p.facts.State
-	run.Command, run.Before = l.request.command, p.facts.Snapshot()
-	// A reboot that is pending after a rollback belongs to an apply that stays in effect.
-	run.Owed = p.RestartPending || p.Unfinished || p.RebootRequired && run.Role != plan.Rollback
-	job := plan.Job[*actions.Host, policies.Snapshot]{
-		Journal: l.history.Journal, Locks: l.host.Locks, Host: l.host, Run: run, Steps: p.Steps, Announce: l.announce,
-		Verify: func() error { return l.verify(g, p) },
-	}
-	if run.Role != plan.Rollback && !run.Refused {
-		during = before.Toward(p.State)
-		job.Undo = func(ctx context.Context) ([]actions.Step, error) { return l.undo(ctx, p) }
-	}
-	if !g.guest {
-		job.Before, job.During, job.After = before, during, p.State
-	}
-	l.history.State = during
-	err := job.Execute(ctx)
-	l.progress.End()
-	l.log.Info("run ended", "run", run.ID, "outcome", run.Outcome, "error", err)
-
-	switch run.Outcome {
-	case plan.Applied:
-		l.history.State = p.State
-		return run, nil
-	case plan.Undone:
-		l.history.State = before
-		return run, fmt.Errorf("%w. Everything was put back", err)
-	case plan.Attention:
-		_ = l.history.LoadState(&l.history.State) // whichever of them was stored last
-		return run, fmt.Errorf("%w. Check the servers with `pghuge status`; once the cause is gone, %s", err, pickUp)
-	}
-	l.history.State = before
-	return nil, fmt.Errorf("%w. Nothing was changed", err)
-}
-
-// verify fails a run whose steps all worked, if that has not been enough or a server that it started is gone again.
-func (l loop) verify(g *goal, p planned) error {
-	for _, step := range p.Steps {
-		if service, ok := step.(*actions.Service); ok && l.host.Server(service.Instance) == nil {
-			return fmt.Errorf("%s was started, and has stopped again: see its log", service.Instance.Name)
-		}
-	}
-	if g.verify != nil {
-		return g.verify(p.Decision)
-	}
-	return nil
-}
-
-// undo plans the way back from a run that has just failed: the goal "as it was", within that run's own limits.
-func (l loop) undo(ctx context.Context, failed planned) ([]actions.Step, error) {
-	l.progress.End()
-	r, past := l.request, history.Steps(failed.run)
-	if len(past) == 0 {
-		return policies.Revival(failed.facts, r.Request), nil
-	}
-	l.host.Tidy(past)
-	f, err := l.observer.Facts(ctx, r.Options, l.history, observe.Look{Past: past, Rehearse: !r.Unattended})
-	if err != nil {
-		// Starting a server that runs does nothing, so every one that the run has stopped is taken to be down.
-		f, f.Stopped = failed.facts, l.history.LeftStopped()
-		for _, c := range f.Clusters {
-			c.Server = nil
-		}
-		return policies.Revival(f, r.Request), err
-	}
-	d := policies.Undo(f, policies.Reversal{
-		Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended, Before: failed.run.Before, Steps: past, Failed: true,
-	})
-	if err = d.Lacks(); err == nil && d.Unfinished {
-		left := slices.IndexFunc(d.Findings, func(f policies.Finding) bool {
-			return f.ID == finding.RestartOwed || f.ID == finding.PagesStillHeld
-		})
-		err = fmt.Errorf("%s, so %w", d.Findings[left].Text(), plan.ErrUnfinished)
-	}
-	return d.Steps, err
-}
-
-func (l loop) announce(number, of int, undoing bool, d plan.Description) {
-	label := fmt.Sprintf("[%d/%d] %s", number, of, d.Summary)
-	if undoing {
-		label = "undo " + label
-	}
-	l.log.Info(d.Summary, "undoing", undoing)
-	l.progress.Begin(label)
 }

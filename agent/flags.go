@@ -74,7 +74,7 @@ func (c *commandLine) commands() *cobra.Command {
 		"log to stderr at `LEVEL`: trace, debug, info, warn, error or off (default warn; info in the journal)")
 
 	root.AddCommand(c.statusCommand(), c.checkCommand(), c.sizeCommand(), c.planCommand(), c.applyCommand(),
-		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand())
+		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand(), c.watchdogCommand())
 	return root
 }
 
@@ -83,6 +83,8 @@ func (c *commandLine) restartFlags(cmd *cobra.Command, noRestart string) {
 	cmd.Flags().BoolVar(&c.request.NoRestart, "no-restart", false, noRestart)
 	parsedVar(cmd.Flags(), &c.request.Options.Flags.PatroniLeader, policies.ParseLeaderChoice, "patroni-leader",
 		"`HOW` to restart a Patroni leader: wait (leave it owed), restart or switchover")
+	parsedVar(cmd.Flags(), &c.request.Options.Flags.WhenBusy, policies.ParseWhenBusy, "when-busy",
+		"`WHAT` a restart does about a backup or other work in progress: wait, up to restart.timeout, or proceed")
 }
 
 // approvalFlags are those of every command that asks before it acts.

@@ -37,7 +37,7 @@ func rollback(ctx context.Context, l loop, all bool) report.Result {
 		l.host.Tidy(past)
 	}
 	return l.converge(ctx, &goal{
-		look: observe.Look{Rehearse: true, Assess: true, Past: past},
+		look: observe.Look{Rehearse: true, Assess: true, Past: past}, final: true,
 		decide: func(f policies.Facts) (policies.Decision, *history.Run, error) {
 			reversal, run := l.history.NewRollback(f, r.Options.Flags, all)
 			if run == nil {

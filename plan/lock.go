@@ -18,6 +18,8 @@ const (
 	lockDir   = "/run/pghuge"
 	runLock   = lockDir + "/run.lock"
 	shortLock = lockDir + "/pool.lock"
+	// watchdogLock says that the holder of runLock is a watchdog, and so is worth waiting for.
+	watchdogLock = lockDir + "/watchdog.lock"
 
 	// shortWait allows for a hook that is reserving a very large pool.
 	shortWait = 5 * time.Minute
@@ -30,7 +32,7 @@ var ErrLocked = errors.New("another pghuge run holds the lock: wait for it to en
 type Locks struct {
 	Root safefile.Root
 
-	inShort bool
+	inShort, isWatchdog bool
 }
 
 func (l *Locks) take(path string) (*os.File, error) {
@@ -52,13 +54,27 @@ func (l *Locks) take(path string) (*os.File, error) {
 }
 
 // Exclusive takes the lock of which there is one for all applies and rollbacks.
-// It waits only for a run that holds the short lock throughout.
+// It waits only for a run that holds the short lock throughout, and for a watchdog.
 func (l *Locks) Exclusive(ctx context.Context) (release func(), err error) {
 	var f *os.File
-	err = l.Short(ctx, func() (err error) {
-		f, err = l.take(runLock)
-		return err
-	})
+	for deadline := time.Now().Add(shortWait); ; time.Sleep(20 * time.Millisecond) {
+		watchdog := l.held(watchdogLock)
+		err = l.Short(ctx, func() (err error) {
+			f, err = l.take(runLock)
+			return err
+		})
+		// Under the short lock, waiting would hold up the hook of the start that the watchdog has set off.
+		waits := (watchdog || l.held(watchdogLock)) && !l.inShort && !l.isWatchdog
+		if !errors.Is(err, ErrLocked) || !waits || ctx.Err() != nil || time.Now().After(deadline) {
+			return func() { _ = f.Close() }, err
+		}
+	}
+}
+
+// Watchdog marks this process as one until release, which must come after that of Exclusive.
+func (l *Locks) Watchdog() (release func(), err error) {
+	f, err := l.take(watchdogLock)
+	l.isWatchdog = true
 	return func() { _ = f.Close() }, err
 }
 

@@ -20,7 +20,10 @@ type Job[H, S any] struct {
 	Before, During, After any
 	// Undo plans the way back from the host as a failure left it. A rollback has none: it is the way back.
 	Undo func(ctx context.Context) ([]Step[H], error)
-	// Verify, if set, looks at the host after the last step. Its error asks for a person, and nothing is undone for it.
+	// Replan, if set, gives the steps that take the place of a Postponed one and of those after it, and the new After.
+	Replan func(ctx context.Context, index int, why error) (rest []Step[H], after any)
+	// Verify, if set, looks at the host after the last step, or the last of an undo.
+	// Its error asks for a person, and nothing is undone for it.
 	Verify func() error
 	// Announce is told of each step as it begins.
 	Announce func(number, of int, undoing bool, d Description)
@@ -82,11 +85,12 @@ func (j Job[H, S]) end(outcome Outcome, err error) error {
 }
 
 // forward stops at the first failure, and returns the index of the first step not done.
-func (j Job[H, S]) forward(ctx context.Context) (int, error) {
+func (j *Job[H, S]) forward(ctx context.Context) (int, error) {
 	if err := j.Journal.SaveState(j.During); err != nil {
 		return 0, err
 	}
-	for i, step := range j.Steps {
+	for i := 0; i < len(j.Steps); i++ {
+		step := j.Steps[i]
 		if ctx.Err() != nil {
 			return i, context.Cause(ctx)
 		}
@@ -96,10 +100,18 @@ func (j Job[H, S]) forward(ctx context.Context) (int, error) {
 			return i, err
 		}
 		j.Announce(i+1, len(j.Steps), false, step.Describe())
-		if err := step.Run(ctx, j.Host); err != nil {
+		switch err := step.Run(ctx, j.Host); {
+		case errors.As(err, new(Postponed)) && j.Replan != nil:
+			j.Run.Steps = j.Run.Steps[:i]
+			var rest []Step[H]
+			rest, j.After = j.Replan(ctx, i, err)
+			j.Steps, j.Run.Steps = append(j.Steps[:i:i], rest...), append(j.Run.Steps, records(rest)...)
+			i--
+		case err != nil:
 			return i, err
+		default:
+			j.Run.Steps[i].Status = Done
 		}
-		j.Run.Steps[i].Status = Done
 	}
 	if ctx.Err() != nil {
 		return len(j.Steps), context.Cause(ctx)
@@ -114,7 +126,10 @@ func (j Job[H, S]) undo(ctx context.Context) error {
 	if err = gather(err, j.restore(ctx, steps, j.Run.Undo, failed)); err != nil {
 		return err
 	}
-	return j.Journal.SaveState(j.Before)
+	if err = j.Journal.SaveState(j.Before); err == nil && j.Verify != nil {
+		err = j.Verify()
+	}
+	return err
 }
 
 // restore runs steps that put things back, even if the journal cannot be written: a full

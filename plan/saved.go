@@ -24,6 +24,12 @@ type Saved[R any] struct {
 type Fingerprint struct {
 	Summary string `json:"summary"`
 	Digest  string `json:"digest"`
+	// Intent is a digest of the step's, and counts in place of Digest. The first release's plans have none.
+	Intent string `json:"intent,omitempty"`
+	// These are for showing a saved plan.
+	Kind   string `json:"kind,omitempty"`
+	Target string `json:"target,omitempty"`
+	Diff   string `json:"diff,omitempty"`
 }
 
 // Digest is a short, collision-proof stand-in for data.
@@ -35,8 +41,13 @@ func Digest(data []byte) string {
 // Fingerprints identifies a list of steps.
 func Fingerprints[H any](steps []Step[H]) []Fingerprint {
 	prints := []Fingerprint{}
-	for _, record := range records(steps) {
-		prints = append(prints, Fingerprint{record.Summary, Digest(record.Data)})
+	for i, record := range records(steps) {
+		d := steps[i].Describe()
+		f := Fingerprint{Summary: d.Summary, Digest: Digest(record.Data), Kind: d.Kind, Target: d.Target, Diff: d.Diff}
+		if d.Intent != "" {
+			f.Intent = Digest([]byte(d.Intent))
+		}
+		prints = append(prints, f)
 	}
 	return prints
 }
@@ -51,7 +62,7 @@ func Stale(shown, now []Fingerprint) error {
 			return fmt.Errorf("it now also takes %q", now[i].Summary)
 		case shown[i].Summary != now[i].Summary:
 			return fmt.Errorf("step %d was %q and would now be %q", i+1, shown[i].Summary, now[i].Summary)
-		case shown[i].Digest != now[i].Digest:
+		case shown[i].Intent == "" && shown[i].Digest != now[i].Digest, shown[i].Intent != "" && shown[i].Intent != now[i].Intent:
 			return fmt.Errorf("the files or settings behind %q have changed", shown[i].Summary)
 		}
 	}

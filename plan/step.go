@@ -28,6 +28,8 @@ type Description struct {
 	Diff    string `json:"diff"`
 	// Vital marks a step that an undo still runs after another has failed: one that ends an outage.
 	Vital bool `json:"-"`
+	// Intent, if set, is what approving the step approves, beside its summary. Otherwise that is all of its data.
+	Intent string `json:"-"`
 }
 
 var (
@@ -38,6 +40,11 @@ var (
 	// ErrHandsOff marks a failure after which any further step could do harm.
 	ErrHandsOff = errors.New("nothing more was done")
 )
+
+// Postponed is the error of a step that has done nothing, because now is the wrong moment. It says why.
+type Postponed string
+
+func (p Postponed) Error() string { return string(p) }
 
 // Status is how far a step got.
 type Status string

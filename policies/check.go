@@ -88,13 +88,16 @@ func Status(f Facts, o Options) (d Decision, work bool) {
 	d.Steps, d.RestartPending, d.RebootRequired = nil, standing.RestartPending, standing.RebootRequired
 	closed := map[string]bool{}
 	for i, c := range standing.Clusters {
-		d.Clusters[i].RestartPending, d.Clusters[i].Down, closed[c.Name] = c.RestartPending, c.Down, c.Closed
+		own := &d.Clusters[i]
+		own.RestartPending, own.Down, own.Gate, closed[c.Name] = c.RestartPending, c.Down, nil, c.Closed
 	}
 	// That we may not measure a cluster is nothing against it.
-	described := finding.List(d.Findings).Where(func(f Finding) bool { return f.Describes() && !(f.Unmeasured() && closed[f.Cluster]) })
+	described := finding.List(d.Findings).Where(func(f Finding) bool {
+		return f.Describes() && (!f.Unmeasured() || !closed[f.Cluster])
+	})
 	d.Findings = append(described, finding.List(standing.Findings).Where(func(f Finding) bool {
 		return f.Severity == Blocker && !closed[f.Cluster] ||
-			slices.Contains([]ID{finding.ClusterDown, finding.LeftStopped, finding.RestartOwed, finding.RunInProgress}, f.ID)
+			slices.Contains([]ID{finding.ClusterDown, finding.LeftStopped, finding.RestartOwed, finding.RunInProgress, finding.LastResort}, f.ID)
 	})...).Sorted()
 	return d, work
 }

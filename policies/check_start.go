@@ -15,6 +15,15 @@ func checkSettings(f Facts, c *cluster) (findings finding.List) {
 	fails := func(format string, args ...any) {
 		findings.Block(finding.StartWouldFail, c.Name, "Correct that before it stops.", "its next start would fail: "+format, args...)
 	}
+	if c.LastResort {
+		// With no setting to put back, only a start by its launcher can show that the cause is gone.
+		severity := Warning
+		if len(c.Overrides) == 0 {
+			severity = Blocker
+		}
+		findings.Add(severity, finding.LastResort, c.Name, "Correct the cause, then stop it with pg_ctl and start it in the usual way.",
+			"it did not start in the usual way, and pghuge has started it with pg_ctl as a last resort")
+	}
 	switch {
 	case c.ConfigErr != nil && !c.TooLarge && !c.Closed:
 		fails("%v", c.ConfigErr)

@@ -19,6 +19,8 @@ type cluster struct {
 	known bool
 	// stopped is how to start it, if a run stopped it and did not see it start again.
 	stopped *postgres.Instance
+	// ranWith is the values that its server runs or last ran with, where its files differ.
+	ranWith map[string]string
 	// hooked says that each start refits the pool.
 	hooked bool
 	// configured is the page size that its settings ask for, and bytes the size that it counts with.
@@ -42,6 +44,9 @@ func newCluster(f Facts, state State, observed *postgres.Cluster) *cluster {
 	c.hooked = c.Abilities().StartHook && f.Safeguards.Hooked[c.Unit] && state.Options != nil && len(state.Clusters) > 0
 	if i := slices.IndexFunc(f.Stopped, func(i postgres.Instance) bool { return i.DataDir == c.DataDir }); i >= 0 {
 		c.stopped = &f.Stopped[i]
+	}
+	if c.ranWith = c.Impact.Running; c.Server == nil {
+		c.ranWith = f.Running[c.DataDir]
 	}
 	c.readPageSize(f)
 	return c

@@ -28,6 +28,8 @@ type goal struct {
 	count func(p *pool) size.Pages
 	// urgent marks the undo of a failure, which no budget and no gate may block as a whole.
 	urgent bool
+	// final says that no undo comes after a start that fails.
+	final bool
 	// changes plans the settings and files that go with the pools.
 	changes  func(pools pools, restarts restarts) changes
 	findings finding.List
@@ -46,7 +48,7 @@ type changes struct {
 
 // decide runs the stages.
 func decide(f Facts, g goal) Decision {
-	restarts, chosen := chooseRestarts(f, g)
+	restarts, gates, chosen := chooseRestarts(f, g)
 	pools := sizePools(f, g, restarts)
 	budget, fitted := fit(f.Kernel, g, pools, restarts)
 	changes := g.changes(pools, restarts)
@@ -54,6 +56,9 @@ func decide(f Facts, g goal) Decision {
 
 	d := outcome(f, g, pools, restarts, slices.Concat(g.findings, chosen, fitted, changes.findings, ordered))
 	d.Steps, d.Budget, d.State, d.Unfinished = steps, budget, changes.state, changes.unfinished
+	for i, c := range g.clusters {
+		d.Clusters[i].Gate = gates[c]
+	}
 	return d
 }
 

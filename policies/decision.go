@@ -54,6 +54,8 @@ type ClusterPlan struct {
 	RestartPending bool
 	// Down says, of a stopped cluster, why it cannot be taken to be well.
 	Down string
+	// Gate is nil unless its restart was considered.
+	Gate *Gate
 }
 
 // Role is "leader" or "replica" for a Patroni member that has answered, and otherwise "".

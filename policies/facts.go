@@ -22,7 +22,11 @@ type Facts struct {
 	System System
 	State  State
 	// Stopped lists the servers that a run stopped and did not see start again.
-	Stopped    []postgres.Instance
+	Stopped []postgres.Instance
+	// Running has, by data directory, the values that those ran with where their files differed.
+	Running map[string]map[string]string
+	// Postponed says, by data directory, why this run has given up waiting to restart a server.
+	Postponed  map[string]string
 	Safeguards Safeguards
 	Platform   kernel.Platform
 	// StateRebuilt says that the stored state was lost, and State comes from the runs.

@@ -50,7 +50,8 @@ func Decide(f Facts, r Request) Decision {
 
 // Revival is the part of a refused run that must happen anyway: starting the servers that an earlier run left stopped.
 func Revival(f Facts, r Request) []actions.Step {
-	g := goal{request: r, policy: r.Options.Policy, changes: func(pools, restarts) changes { return changes{} }}
+	g := goal{request: r, policy: r.Options.Policy, final: true}
+	g.changes = func(pools, restarts) changes { return changes{} }
 	for _, observed := range f.Clusters {
 		if c := newCluster(f, State{}, observed); c.Server == nil {
 			c.target = true // it is started as it is, and never stopped

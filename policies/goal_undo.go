@@ -23,6 +23,8 @@ type Reversal struct {
 	Failed bool
 	// Unattended marks that of `pghuge boot`, which touches no service even then.
 	Unattended bool
+	// Keep lists the data directories of the servers that a failed run has moved and proved, and that stay so.
+	Keep []string
 }
 
 // Undo plans the way back: the host is to be as it was. That is not the steps reversed, but a plan from today's facts.
@@ -31,10 +33,21 @@ func Undo(f Facts, r Reversal) Decision {
 	back.Clusters = slices.DeleteFunc(slices.Clone(back.Clusters), func(m Managed) bool {
 		return slices.Contains(f.State.RolledBack, m.DataDir) // on its own, since
 	})
+	if len(r.Keep) > 0 {
+		back.Options = f.State.Options
+		back.Clusters = slices.DeleteFunc(back.Clusters, func(m Managed) bool { return slices.Contains(r.Keep, m.DataDir) })
+		for _, dataDir := range r.Keep {
+			m, _ := f.State.Managed(dataDir)
+			back.Clusters = append(back.Clusters, m)
+			r.Steps = slices.DeleteFunc(slices.Clone(r.Steps), func(p actions.Past) bool {
+				return actions.Touch([]actions.Past{p}, dataDir)
+			})
+		}
+	}
 	g := goal{
 		request: Request{Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended},
 		again:   "Run `pghuge rollback` again when it may restart; until then its pages stay.",
-		policy:  r.Options.Policy, found: poolsAsFound(f.State, r), urgent: r.Failed,
+		policy:  r.Options.Policy, found: poolsAsFound(f.State, r), urgent: r.Failed, final: true,
 	}
 	if back.Options != nil {
 		g.policy = back.Options.Policy
@@ -56,9 +69,11 @@ func Undo(f Facts, r Reversal) Decision {
 	for _, c := range g.clusters {
 		c.leaves = mustLeave(f.State, r, c, staying)
 	}
-	if r.Failed {
-		// The pools return to their counts, whatever the clusters that pghuge manages have come to need.
-		for _, c := range g.clusters {
+	for _, c := range g.clusters {
+		if len(r.Keep) > 0 {
+			c.Counted = c.Counted && (c.Mode == pgconf.On || c.known)
+		} else if r.Failed {
+			// The pools return to their counts, whatever the clusters that pghuge manages have come to need.
 			starts := c.leaves || c.Server == nil && c.stopped != nil
 			c.Managed, c.Counted, c.Size = false, starts && c.Mode == pgconf.On, c.configured
 		}
@@ -82,7 +97,7 @@ func poolsAsFound(current State, r Reversal) map[size.PageSize]FirstPool {
 	}
 	maps.Copy(found, current.Pools)
 	maps.Copy(found, r.Before.State.Pools)
-	if r.Failed {
+	if r.Failed && len(r.Keep) == 0 {
 		for pageSize := range found {
 			found[pageSize] = r.Before.Pools[pageSize]
 		}
@@ -99,6 +114,9 @@ func mustLeave(current State, r Reversal, c *cluster, staying pools) bool {
 		return false
 	}
 	on := c.Server.Segment.PageSize
+	if r.Failed && r.Before.Huge[c.DataDir] == on {
+		return false // it is as the run found it, whatever is pending
+	}
 	p := staying.of(on)
 	roomAnyway := p.after <= p.Target && !r.Failed || p.Held() <= r.Before.Pools[on].Pages
 	return c.Mode == pgconf.Off || c.configured != on || c.Mode != pgconf.On && r.Before.Huge[c.DataDir] != on && !roomAnyway
@@ -109,7 +127,9 @@ func undoChanges(f Facts, g goal, r Reversal, back State, pools pools, restarts 
 	ch := changes{state: back}
 	next := &ch.state
 	next.Pools, next.BootOrigin, next.Leaving = pools.toRemember(), f.State.BootOrigin, nil
-	next.RolledBack = union(back.RolledBack, f.State.RolledBack)
+	if next.RolledBack = union(back.RolledBack, f.State.RolledBack); r.Failed {
+		next.Pools = f.State.Pools
+	}
 	for _, m := range f.State.Clusters {
 		if _, stays := back.Managed(m.DataDir); !stays {
 			next.RolledBack = union(next.RolledBack, []string{m.DataDir})
@@ -136,7 +156,7 @@ func undoChanges(f Facts, g goal, r Reversal, back State, pools pools, restarts 
 				"a server that pghuge does not manage has taken %s, which stay until it lets go", p.Size.Count(p.after-p.Target))
 		}
 	}
-	if needed {
+	if needed || len(r.Keep) > 0 {
 		next.BootArgs, next.Disabled = f.State.BootArgs, union(back.Disabled, f.State.Disabled)
 		return ch
 	}

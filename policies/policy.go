@@ -29,6 +29,17 @@ func ParseLeaderChoice(value string) (LeaderChoice, error) { return leaderChoice
 
 var leaderChoice = oneOf(LeaderChoice("wait"), LeaderChoice(postgres.AsLeader), LeaderChoice(postgres.Switchover))
 
+// WhenBusy is what a restart does about work in progress: wait, or proceed.
+type WhenBusy string
+
+// ParseWhenBusy reads --when-busy.
+func ParseWhenBusy(value string) (WhenBusy, error) { return oneOf[WhenBusy]("wait", "proceed")(value) }
+
+// ProceedsWhenBusy reports whether the operator lets a restart end work in progress.
+func (o Options) ProceedsWhenBusy() bool {
+	return o.Flags.WhenBusy == "proceed" || o.Flags.WhenBusy == "" && o.Policy.ProceedWhenBusy
+}
+
 // Policy is the policy file. The state keeps a copy, for the start hook to follow.
 type Policy struct {
 	// PageSize is 0 for "auto".
@@ -43,6 +54,7 @@ type Policy struct {
 	EditConfig       bool            `json:"edit_config"`
 	Reserve          Reserve         `json:"reserve"`
 	NeverRestart     bool            `json:"never_restart"`
+	ProceedWhenBusy  bool            `json:"proceed_when_busy,omitempty"`
 	Timeout          time.Duration   `json:"timeout_ns"`
 	PatroniLeader    LeaderChoice    `json:"patroni_leader,omitempty"`
 	Owners           []string        `json:"owners"`
@@ -75,6 +87,7 @@ type Flags struct {
 	BinDir        string        `json:"bindir,omitempty"`
 	PageSize      size.PageSize `json:"page_size_bytes,omitempty"`
 	PatroniLeader LeaderChoice  `json:"patroni_leader,omitempty"`
+	WhenBusy      WhenBusy      `json:"when_busy,omitempty"`
 	PolicyFile    string        `json:"policy_file,omitempty"`
 }
 
@@ -155,6 +168,6 @@ func (f Flags) Over(earlier Flags) Flags {
 	}
 	f.PatroniLeader = cmp.Or(f.PatroniLeader, earlier.PatroniLeader)
 	f.BinDir, f.PageSize = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize)
-	f.PolicyFile = cmp.Or(f.PolicyFile, earlier.PolicyFile)
+	f.PolicyFile, f.WhenBusy = cmp.Or(f.PolicyFile, earlier.PolicyFile), cmp.Or(f.WhenBusy, earlier.WhenBusy)
 	return f
 }

@@ -34,9 +34,13 @@ func (p *Policy) keys() map[string]keys {
 			"min_free_memory":    into(&p.MinFreeMemory, amount),
 			"on_shortfall":       into(&p.Degrade, either("fail", "degrade")),
 		},
-		"postgres":  {"edit_config": into(&p.EditConfig, boolean)},
-		"boot":      {"reserve": into(&p.Reserve, oneOf(reserveAuto, reserveSysctl, reserveCmdline, reserveNone))},
-		"restart":   {"mode": into(&p.NeverRestart, either("auto", "never")), "timeout": into(&p.Timeout, duration)},
+		"postgres": {"edit_config": into(&p.EditConfig, boolean)},
+		"boot":     {"reserve": into(&p.Reserve, oneOf(reserveAuto, reserveSysctl, reserveCmdline, reserveNone))},
+		"restart": {
+			"mode":      into(&p.NeverRestart, either("auto", "never")),
+			"timeout":   into(&p.Timeout, duration),
+			"when_busy": into(&p.ProceedWhenBusy, either("wait", "proceed")),
+		},
 		"patroni":   {"leader": into(&p.PatroniLeader, leaderChoice)},
 		"discovery": {"owners": into(&p.Owners, names)},
 	}

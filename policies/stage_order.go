@@ -7,6 +7,7 @@ import (
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/pgconf"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/internal/stored"
 	"github.com/pghuge/pghuge/plan"
@@ -59,6 +60,11 @@ func order(k kernel.Facts, g goal, pools pools, restarts restarts, c changes, st
 func (r restart) step(verb actions.Verb, g goal) actions.Step {
 	policy := g.request.Options.Policy
 	step := &actions.Service{Verb: verb, Instance: r.Instance, Timeout: policy.Timeout, Bounce: r.how}
+	if verb == actions.Start && g.final && r.Abilities().StopAndStart {
+		if step.LastResort, step.Overrides = true, maps.Collect(maps.All(r.ranWith)); r.Mode == pgconf.On {
+			step.Overrides["huge_pages"] = string(pgconf.Try)
+		}
+	}
 	if !r.stop {
 		if step.Instance = *r.stopped; r.Server == nil && r.enters && policy.EditConfig {
 			step.Prove = r.Size

@@ -30,22 +30,18 @@ func (rs restarts) owed(c *cluster) bool { return c.needsRestart() && !rs.stops(
 
 // chooseRestarts picks, of the servers that need a restart, those that may have it now, and says why of the others.
 // Servers that an earlier run left stopped come first, so that only one is ever down.
-func chooseRestarts(f Facts, g goal) (restarts, finding.List) {
-	var starts, first, last restarts
-	var findings finding.List
-	for _, c := range g.clusters {
+func chooseRestarts(f Facts, g goal) (chosen restarts, gates map[*cluster]*Gate, findings finding.List) {
+	var starts restarts
+	gates = map[*cluster]*Gate{}
+	for _, c := range standbysFirst(g.clusters) {
 		why, fix := forbidden(f, g, c)
 		if c.needsRestart() {
-			offer, notes := postgres.Offer{Declined: why, Fix: fix}, finding.List(nil)
+			offer, a := postgres.Offer{Declined: why, Fix: fix}, answer{}
 			if why == "" {
-				offer, notes = askForRestart(g, c)
+				offer, a = askForRestart(g, c, chosen)
 			}
-			if findings = append(findings, notes...); offer.Declined == "" {
-				if r := (restart{c, true, offer.How}); offer.Last {
-					last = append(last, r)
-				} else {
-					first = append(first, r)
-				}
+			if findings, gates[c] = append(findings, a.findings...), a.looked; offer.Declined == "" {
+				chosen = append(chosen, restart{c, true, offer.How})
 				continue
 			}
 			findings.Warn(finding.RestartOwed, c.Name, cmp.Or(offer.Fix, g.again), "a restart is still owed: %s", offer.Declined)
@@ -61,7 +57,19 @@ func chooseRestarts(f Facts, g goal) (restarts, finding.List) {
 			}
 		}
 	}
-	return slices.Concat(starts, first, last), findings
+	return append(starts, chosen...), gates, findings
+}
+
+// standbysFirst puts each server before the one that it follows. Its limits may then rise
+// before those of its primary do, and a Patroni leader hands over to a replica that is done.
+func standbysFirst(clusters []*cluster) []*cluster {
+	rank := func(c *cluster) int {
+		if !c.Replication.Standby {
+			return 2
+		}
+		return min(len(c.Impact.Standbys), 1)
+	}
+	return slices.SortedStableFunc(slices.Values(clusters), func(a, b *cluster) int { return rank(a) - rank(b) })
 }
 
 // mayStart reports whether the run starts a server that an earlier one stopped.
@@ -85,6 +93,8 @@ func forbidden(f Facts, g goal, c *cluster) (why, fix string) {
 		return "--no-restart was given", ""
 	case r.Options.Policy.NeverRestart:
 		return `restart.mode is "never"`, ""
+	case f.Postponed[c.DataDir] != "":
+		return f.Postponed[c.DataDir], ""
 	case entry.Skip:
 		return "its policy entry says skip = true", "Restart it yourself, or remove that."
 	case lost >= 0 && !named:
@@ -100,15 +110,19 @@ func forbidden(f Facts, g goal, c *cluster) (why, fix string) {
 }
 
 // askForRestart asks the launcher and then the gate.
-func askForRestart(g goal, c *cluster) (postgres.Offer, finding.List) {
+func askForRestart(g goal, c *cluster, earlier restarts) (postgres.Offer, answer) {
 	options := g.request.Options
 	offer := c.Offer(postgres.Bounce(cmp.Or(options.Flags.PatroniLeader, options.Policy.PatroniLeader)))
 	if offer.Declined != "" {
-		return offer, offer.Findings
+		return offer, answer{findings: offer.Findings}
 	}
-	findings := slices.Concat(gate(c), offer.Findings)
-	if blockers := findings.Of(Blocker); g.urgent && len(blockers) > 0 {
-		return postgres.Offer{Declined: blockers[0].Message, Fix: blockers[0].Fix}, nil
+	a := gate(candidate{c, options, g.clusters, earlier})
+	a.findings = append(a.findings, offer.Findings...)
+	// The undo of a failure neither waits nor gives up: it leaves this restart owed, and puts the rest back.
+	if blockers := a.findings.Of(Blocker); g.urgent && len(blockers) > 0 {
+		return postgres.Offer{Declined: blockers[0].Message, Fix: blockers[0].Fix}, answer{}
+	} else if g.urgent && len(a.busy) > 0 {
+		return postgres.Offer{Declined: a.busy[0]}, answer{}
 	}
-	return offer, findings
+	return offer, a
 }

@@ -62,6 +62,8 @@ type Snapshot struct {
 	Huge map[string]size.PageSize `json:"huge,omitempty"`
 	// DefaultSize is the page size that vm.nr_hugepages counted.
 	DefaultSize size.PageSize `json:"default_size_bytes,omitempty"`
+	// Running has, by data directory, the values that each server ran with where its files differed.
+	Running map[string]map[string]string `json:"running,omitempty"`
 	// Stopped has the servers that earlier runs had left stopped.
 	Stopped []postgres.Instance `json:"stopped,omitempty"`
 }
@@ -69,13 +71,16 @@ type Snapshot struct {
 // Snapshot records the host.
 func (f Facts) Snapshot() Snapshot {
 	s := Snapshot{State: f.State, Pools: map[size.PageSize]FirstPool{}, Huge: map[string]size.PageSize{}}
-	s.DefaultSize = f.Kernel.DefaultSize
+	s.DefaultSize, s.Running = f.Kernel.DefaultSize, map[string]map[string]string{}
 	for _, pool := range f.Kernel.Pools {
 		s.Pools[pool.Size] = f.asFound(pool)
 	}
 	for _, c := range f.Clusters {
 		if c.Server != nil && c.Server.Huge {
 			s.Huge[c.DataDir] = c.Server.Segment.PageSize
+		}
+		if c.Impact.Running != nil {
+			s.Running[c.DataDir] = c.Impact.Running
 		}
 	}
 	for _, i := range f.Stopped {

@@ -39,6 +39,14 @@ type Spec struct {
 	Output *os.File
 	// Place, if set, is called with the new process before the program starts in it.
 	Place func(pid int) error
+	// Companion, if set, lets the program outlive this process. Place is then called once it has started.
+	Companion *Companion
+}
+
+// Companion is a program that reads Input, shows as Name, and prints nowhere.
+type Companion struct {
+	Name  string
+	Input *os.File
 }
 
 // Result is what a program printed.
@@ -86,7 +94,14 @@ func (e Exec) Run(ctx context.Context, spec Spec) (Result, error) {
 		cmd.Stdout, cmd.Stderr = spec.Output, spec.Output
 	}
 	began := time.Now()
-	err = run(cmd, spec.Place)
+	if c := spec.Companion; c == nil {
+		err = run(cmd, spec.Place)
+	} else {
+		cmd.Args[0], cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Pdeathsig = c.Name, c.Input, nil, nil, 0
+		if err = cmd.Start(); err == nil {
+			err = errors.Join(spec.Place(cmd.Process.Pid), cmd.Wait())
+		}
+	}
 	// Arguments stay out of the log: a server's options can hold a password.
 	e.Log.Debug("ran", "program", spec.Args[0], "took", time.Since(began), "error", err)
 	if err != nil && ctx.Err() != nil {
@@ -105,7 +120,7 @@ func prepare(ctx context.Context, spec Spec) (*exec.Cmd, error) {
 			return nil, errors.New("it is not installed")
 		}
 	}
-	if spec.Place != nil {
+	if spec.Place != nil && spec.Companion == nil {
 		args = append([]string{"/bin/sh", "-c", `read -r _ && exec "$@" </dev/null`, "sh"}, args...)
 	}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)

@@ -40,17 +40,20 @@ const (
 
 // About restarts.
 const (
-	StartWouldFail  ID = "start-would-fail"
-	PendingSettings ID = "pending-settings"
-	BackupRunning   ID = "backup-running"
-	WorkRunning     ID = "work-running"
-	ReplayPaused    ID = "replay-paused"
-	StopWouldStall  ID = "stop-would-stall"
-	Standby         ID = "standby"
-	StartedByHand   ID = "started-by-hand"
-	ServerBusy      ID = "server-busy"
-	RestartOwed     ID = "restart-owed"
-	LeftStopped     ID = "left-stopped"
+	StartWouldFail   ID = "start-would-fail"
+	PendingSettings  ID = "pending-settings"
+	BackupRunning    ID = "backup-running"
+	WorkRunning      ID = "work-running"
+	ReplayPaused     ID = "replay-paused"
+	StopWouldStall   ID = "stop-would-stall"
+	StopStalled      ID = "stop-stalled"
+	StandbyWouldFail ID = "standby-would-fail"
+	LastResort       ID = "last-resort"
+	Standby          ID = "standby"
+	StartedByHand    ID = "started-by-hand"
+	ServerBusy       ID = "server-busy"
+	RestartOwed      ID = "restart-owed"
+	LeftStopped      ID = "left-stopped"
 )
 
 // About booting.

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/pghuge/pghuge/actions"
@@ -114,6 +115,15 @@ func (h *History) LeftStopped() (stopped []postgres.Instance) {
 		}
 	}
 	return stopped
+}
+
+// Running has, for each server that a run has seen before a stop, the values that it last ran with.
+func (h *History) Running() map[string]map[string]string {
+	running := map[string]map[string]string{}
+	for _, run := range h.Runs {
+		maps.Copy(running, run.Before.Running)
+	}
+	return running
 }
 
 // NewApply says how a run stands to earlier ones, which decides what a rollback takes together.

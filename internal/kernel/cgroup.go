@@ -28,6 +28,15 @@ func ReadCgroups(root safefile.Root, process string) Cgroups {
 	return groups
 }
 
+// JoinCgroupOf moves a process into the unified cgroup of another, unless it is there.
+func JoinCgroupOf(root safefile.Root, other string, pid int) error {
+	group := ReadCgroups(root, other)[""]
+	if group == ReadCgroups(root, "self")[""] {
+		return nil
+	}
+	return root.Poke(path.Join(cgroupMount, path.Clean("/"+group), "cgroup.procs"), fmt.Sprint(pid))
+}
+
 // Service is the system service that the cgroup belongs to, or "".
 func (c Cgroups) Service() string {
 	for _, group := range []string{c[""], c["name=systemd"]} {

@@ -34,6 +34,8 @@ type Look struct {
 	Rehearse bool
 	// Assess logs in to them, to see what else a restart would do.
 	Assess bool
+	// Only, if set, is the one data directory to do either for, and to measure anew.
+	Only string
 	// NoLoader leaves the boot loader unread.
 	NoLoader bool
 	// Past are steps that may have to be undone.
@@ -44,7 +46,7 @@ type Look struct {
 
 // Facts reads the host.
 func (h Host) Facts(ctx context.Context, o policies.Options, past *history.History, l Look) (policies.Facts, error) {
-	f := policies.Facts{State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped()}
+	f := policies.Facts{State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped(), Running: past.Running()}
 	query := o.Query(f.State)
 	for _, instance := range slices.Concat(f.Stopped, actions.Instances(l.Past)) {
 		query.Known = append(query.Known, instance.Known())
@@ -66,28 +68,45 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 		steady = slices.EqualFunc(f.Kernel.Pools, again, func(a, b kernel.Pool) bool { return a.Held() == b.Held() })
 	}
 
+	delete(measured, l.Only)
+	chosen := func(c *postgres.Cluster) bool {
+		selected, _ := o.Flags.Selects(f.Found, c)
+		return c.DataDir == l.Only || selected && l.Only == ""
+	}
 	var tasks []func()
 	for _, c := range f.Clusters {
-		selected, _ := o.Flags.Selects(f.Found, c)
-		if selected && o.Flags.BinDir != "" {
+		if selected, _ := o.Flags.Selects(f.Found, c); selected && o.Flags.BinDir != "" {
 			c.BinDir = o.Flags.BinDir
 		}
 		h.ReadConfig(c)
 		c.Need = measured[c.DataDir]
 		tasks = append(tasks, func() { h.Inspect(ctx, c, f.Kernel.Pools) })
-		if l.Rehearse && selected {
+		if l.Rehearse && chosen(c) {
 			asked := o.AskedPageSize(f.Found, c)
 			if asked == f.Kernel.DefaultSize || asked == c.PageSize || c.Version < 14 {
 				asked = 0
 			}
 			tasks = append(tasks, func() { c.Restart = h.Rehearse(ctx, c, asked) })
 		}
-		if l.Assess && selected {
+		// A primary's restart can stop its standbys.
+		follows := c.Replication.Standby && slices.ContainsFunc(f.Clusters, func(other *postgres.Cluster) bool {
+			return other.Replication.SystemID == c.Replication.SystemID && !other.Replication.Standby && chosen(other)
+		})
+		if l.Assess && (chosen(c) || follows) {
 			tasks = append(tasks, func() { c.Impact = h.Assess(ctx, c) })
 		}
 	}
 	inParallel(append(tasks, func() { h.surroundings(ctx, &f, l) }))
 	return f, context.Cause(ctx)
+}
+
+// Reassess brings up to date what one of the clusters is busy with.
+func (h Host) Reassess(ctx context.Context, f policies.Facts, dataDir string) {
+	for _, c := range f.Clusters {
+		if c.DataDir == dataDir {
+			c.Impact = h.Assess(ctx, c)
+		}
+	}
 }
 
 // surroundings reads all that is not a cluster or a pool.

@@ -70,6 +70,9 @@ type Cluster struct {
 	Patroni *Member
 	// OptionsFrom says where Options are set.
 	OptionsFrom string
+	// LastResort marks a server that pghuge has started with Overrides, because it did not start from its files.
+	LastResort bool
+	Overrides  []pgconf.Setting
 
 	// Config includes Options. If ConfigErr is set, the fields below are defaults.
 	Config    pgconf.Config

@@ -8,13 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/systemd"
 )
 
 // ErrStillBusy marks a server that was working, not failing, when the time ran out.
 var ErrStillBusy = errors.New("it was left to finish")
 
-// Control stops and starts one cluster through its launcher. Each wait lasts at most Timeout, and ends no process.
+// Control stops and starts one cluster through its launcher. Each wait lasts at most Timeout.
 type Control struct {
 	Host
 	Instance Instance
@@ -23,6 +24,8 @@ type Control struct {
 	Timeout time.Duration
 	// Waiting is told what a wait is for.
 	Waiting func(what string)
+	// Report is told what had to be done to end a stop.
+	Report func(finding.Finding)
 }
 
 // Checkpoint writes out dirty buffers while the server still serves, so that its
@@ -40,10 +43,15 @@ func (c Control) Checkpoint(ctx context.Context) error {
 // Stop shuts the server down in fast mode. It first lets a start that is under way finish.
 func (c Control) Stop(ctx context.Context) error {
 	server, err := c.settle(ctx)
-	if err == nil {
-		err = c.Instance.launcher().stop(ctx, c, server)
-	}
 	if err != nil {
+		return err
+	}
+	defer c.endStalls(ctx, server)()
+	return c.stop(ctx, server)
+}
+
+func (c Control) stop(ctx context.Context, server *Server) error {
+	if err := c.Instance.launcher().stop(ctx, c, server); err != nil {
 		return err
 	}
 	// The lock file goes just before the process does, and only that frees the pages.
@@ -78,12 +86,15 @@ func (c Control) Restart(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer c.endStalls(ctx, server)()
 	return c.Instance.launcher().restart(ctx, c, server)
 }
 
 // AwaitIdle lets a stop or a start that a killed run set off come to its end, even one that was only just sent.
 func (c Control) AwaitIdle(ctx context.Context) error {
-	c.changesState(c.Server(c.Instance) != nil)
+	old := c.Server(c.Instance)
+	defer c.endStalls(ctx, old)()
+	c.changesState(old != nil)
 	var unsettled error
 	err := c.wait(ctx, func() string {
 		var server *Server

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,12 +21,11 @@ type Impact struct {
 	// Unloaded names the files edited since the server last read them, as far as that is known.
 	Unloaded []string
 	// Running has the value that the server runs with, for the settings that the next start
-	// would change. One that may hold a password has "". Limits has the values of StandbyLimits.
+	// would change and that hold no password. Limits has the values of StandbyLimits.
 	Running map[string]string
 	Limits  map[string]int64
 	// Standbys names those that stream from it.
 	Standbys []string
-	Standby  bool
 	// Busy is what it is in the middle of, and Unchecked what could not be looked for.
 	Busy      []Work
 	Unchecked []string
@@ -62,7 +60,6 @@ func (h Host) Assess(ctx context.Context, c *Cluster) (impact Impact) {
 	if c.Server == nil || c.ConfigErr != nil || c.Closed {
 		return impact
 	}
-	impact.Standby = h.files(c.Instance).Exists(filepath.Join(c.DataDir, "standby.signal"))
 	impact.Running, impact.Limits = map[string]string{}, map[string]int64{}
 	var rows rows
 	if rows, impact.NoLogin = h.query(ctx, c, append(busyQuery(c), settingsQuery)...); impact.NoLogin == nil {
@@ -83,10 +80,7 @@ func (impact *Impact) readSettings(h Host, c *Cluster, rows rows) {
 		if needsRestart {
 			impact.Pending = append(impact.Pending, name+row[3])
 		}
-		if mayHoldPassword.MatchString(name) {
-			value = ""
-		}
-		if line, set := c.Config.Lookup(name); needsRestart || !set || slices.Contains(impact.Unloaded, line.File) {
+		if !c.inEffect(name, *impact) && !mayHoldPassword.MatchString(name) {
 			impact.Running[strings.ToLower(name)] = value
 		}
 	}
@@ -108,10 +102,10 @@ func (impact *Impact) guessSettings(ctx context.Context, h Host, c *Cluster) {
 		fallback, limits := StandbyLimits[name]
 		switch {
 		case !limits:
-			if value != c.Config.Enum(name, value) && !impact.Standby {
+			if value != c.Config.Enum(name, value) && !c.Replication.Standby {
 				impact.Running[name] = value
 			}
-		case impact.Standby && impact.Unlisted == nil:
+		case c.Replication.Standby && impact.Unlisted == nil:
 			impact.Limits[name] = c.Config.Int(name, fallback)
 		default: // a standby that runs has at least its primary's
 			if impact.Limits[name] = atoi(value); impact.Limits[name] != c.Config.Int(name, fallback) {
@@ -124,6 +118,15 @@ func (impact *Impact) guessSettings(ctx context.Context, h Host, c *Cluster) {
 			impact.Standbys = append(impact.Standbys, fmt.Sprint("the client of WAL sender ", process.pid))
 		}
 	}
+}
+
+// InEffect reports whether the running server is known to have taken up a setting as its files have it.
+func (c *Cluster) InEffect(name string) bool { return c.inEffect(name, c.Impact) }
+
+func (c *Cluster) inEffect(name string, impact Impact) bool {
+	line, set := c.Config.Lookup(name)
+	pending := slices.ContainsFunc(impact.Pending, func(p string) bool { return strings.EqualFold(strings.Fields(p)[0], name) })
+	return c.Server != nil && !pending && (len(impact.Unloaded) == 0 || set && !slices.Contains(impact.Unloaded, line.File))
 }
 
 func (h Host) editedSince(c *Cluster, moment time.Time) (paths []string) {

@@ -80,7 +80,6 @@ func (h Host) Inspect(ctx context.Context, c *Cluster, pools []kernel.Pool) {
 		c.Need = h.measure(ctx, c)
 	}
 
-	c.Replication = h.replication(c.Instance, c.Server)
 	c.launcher().limits(h, c, pools)
 	for _, limit := range c.Limits {
 		c.bind(limit.Nodes)

@@ -71,8 +71,6 @@ func (c *Cluster) Abilities() Abilities { return c.launcher().abilities(c) }
 // Offer is a launcher's answer to the wish for a restart.
 type Offer struct {
 	How Bounce
-	// Last asks for the other servers to be restarted first.
-	Last bool
 	// Declined says why it does not restart the server now, and Fix what would help.
 	Declined, Fix string
 	Findings      finding.List

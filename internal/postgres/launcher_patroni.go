@@ -65,7 +65,7 @@ func (patroniLauncher) offer(c *Cluster, leader Bounce) (o Offer) {
 		o.Findings.Block(finding.PatroniNoCandidate, c.Name, "Bring a replica back, or use --patroni-leader restart.",
 			"no replica is streaming that could take the lead")
 	default:
-		o.How, o.Last = leader, true // so that it hands over to a replica that is done
+		o.How = leader
 	}
 	return o
 }

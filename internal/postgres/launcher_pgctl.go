@@ -83,8 +83,8 @@ func (pgCtlLauncher) stop(ctx context.Context, c Control, server *Server) error 
 	return nil
 }
 
-func (pgCtlLauncher) restart(ctx context.Context, c Control, _ *Server) (*Server, error) {
-	if err := c.Stop(ctx); err != nil {
+func (pgCtlLauncher) restart(ctx context.Context, c Control, server *Server) (*Server, error) {
+	if err := c.stop(ctx, server); err != nil {
 		return nil, err
 	}
 	return c.Instance.launcher().start(ctx, c)

@@ -35,6 +35,7 @@ func (h Host) Rehearse(ctx context.Context, c *Cluster, pageSize size.PageSize) 
 		return r
 	}
 	r.Faults = slices.DeleteFunc(append(h.pathFaults(c), h.trial(ctx, c), listenFault(ctx, c)), func(err error) bool { return err == nil })
+	r.Faults = append(r.Faults, h.overrideFaults(ctx, c)...)
 	if pageSize != 0 {
 		_, r.PageSizeErr = h.Show(ctx, c.Instance, "huge_page_size", "-c", "huge_page_size="+pageSize.String())
 	}

@@ -63,6 +63,7 @@ func (d *discovery) fromProcess(c *Cluster, p process) {
 	c.ByHand = d.Systemd != nil && !ownUnit
 
 	home, options := splitHome(p.args[1:])
+	options, c.Overrides, c.LastResort = cutLastResort(options)
 	switch {
 	case inPatroniUnit(&p):
 	case ownUnit && d.launchOf(*c.unit, c.Owner).understood:
@@ -138,6 +139,7 @@ func (d *discovery) complete(c *Cluster, known Known) {
 	if c.Unit != "" && d.Systemd != nil {
 		c.Service, _ = d.Systemd.State(d.ctx, c.Unit)
 	}
+	c.Replication = d.replication(c.Instance, c.Server)
 	c.launcher().inspect(d, c)
 }
 
@@ -148,6 +150,7 @@ func (d *discovery) fromLastStart(c *Cluster) {
 	if c.BinDir == "" && filepath.IsAbs(program) && d.files(c.Instance).Exists(program) {
 		c.BinDir = filepath.Dir(program)
 	}
+	args, _, _ = cutLastResort(args)
 	line := pgconf.ParseCommandLine(args)
 	if filepath.IsAbs(line.DataDir) && c.Home == "" {
 		// In a copied data directory the file still speaks of the original.

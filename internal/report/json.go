@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
@@ -62,6 +65,7 @@ type jsonCluster struct {
 	Verdict        policies.Verdict         `json:"verdict"`
 	VerdictReason  string                   `json:"verdict_reason"`
 	MaxConnections *int64                   `json:"max_connections"`
+	Gate           *jsonGate                `json:"gate,omitzero"`
 	Activity       *observe.Activity        `json:"activity,omitzero"`
 	WouldFail      map[policies.Event]*bool `json:"would_fail,omitzero"`
 }
@@ -77,6 +81,11 @@ type jsonReplication struct {
 	// SystemID is text, since JSON's numbers need not hold 64 bits.
 	SystemID  string `json:"system_identifier"`
 	Streaming *bool  `json:"streaming"`
+}
+
+type jsonGate struct {
+	Checked    []string `json:"checked"`
+	NotChecked []string `json:"not_checked"`
 }
 
 type jsonPool struct {
@@ -157,7 +166,7 @@ func (r Result) document() document {
 	for _, step := range r.Plan.Steps {
 		d.Steps = append(d.Steps, step.Describe())
 	}
-	for _, f := range r.Plan.Findings {
+	for _, f := range slices.Concat(r.Met, r.Plan.Findings).Sorted() {
 		if d.Outcome != applied || !f.Symptom() || r.Run != nil && r.Run.Command == "boot" {
 			d.Findings = append(d.Findings, jsonFinding{f.ID, f.Severity, orNull(f.Cluster), f.Message, orNull(f.Fix)})
 		}
@@ -202,7 +211,7 @@ func shownPools(all []policies.PoolPlan) (pools []policies.PoolPlan) {
 func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 	e := c.Judge(r.Platform)
 	j := jsonCluster{
-		DataDir: c.DataDir, Name: c.Name, Version: orNull(c.Version), Unit: orNull(c.Unit),
+		DataDir: validText(c.DataDir), Name: validText(c.Name), Version: orNull(c.Version), Unit: orNull(c.Unit),
 		PageSizeWanted: orNull(c.Size), Sizing: sizing(c.Need.Err), RestartPending: c.RestartPending,
 		Verdict: e.Verdict, VerdictReason: e.Reason, MaxConnections: orNull(e.MaxConnections),
 	}
@@ -226,6 +235,11 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 	if m := c.Patroni; m != nil {
 		j.Patroni = &jsonMember{orNull(m.Config.Scope), orNull(m.Config.Name), orNull(m.Role())}
 	}
+	for _, planned := range r.Plan.Clusters {
+		if planned.DataDir == c.DataDir {
+			j.Gate = (*jsonGate)(planned.Gate)
+		}
+	}
 	if r.Evidence != nil {
 		j.Activity = r.Evidence.Activity[c.DataDir]
 	}
@@ -233,6 +247,19 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 		j.WouldFail = wouldFail(*r.Check, c)
 	}
 	return j
+}
+
+// validText spells each byte that is not UTF-8 as \xNN. JSON and metrics cannot hold it, and names must stay apart.
+func validText(text string) string {
+	var valid strings.Builder
+	for i, r := range text {
+		if _, width := utf8.DecodeRuneInString(text[i:]); r == utf8.RuneError && width == 1 {
+			fmt.Fprintf(&valid, `\x%02x`, text[i])
+		} else {
+			valid.WriteRune(r)
+		}
+	}
+	return valid.String()
 }
 
 func sizing(estimated error) string {

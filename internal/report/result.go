@@ -2,6 +2,7 @@
 package report
 
 import (
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/observe"
@@ -18,6 +19,8 @@ type Result struct {
 	// Acts says that the command may change the host, and Run is its entry in the journal if it set about that.
 	Acts bool
 	Run  *history.Run
+	// Met is what the run came across, beside the plan's findings.
+	Met finding.List
 
 	// Each of these belongs to one command.
 	Evidence *observe.Evidence

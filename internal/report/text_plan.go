@@ -81,6 +81,12 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 		if waste := c.Size.Times(c.Size.Cover(c.Need.Bytes)) - c.Need.Bytes; waste*50 > c.Need.Bytes {
 			rows = append(rows, row{"", fmt.Sprintf("rounding up to whole pages wastes %s", waste)})
 		}
+		if c.Gate != nil {
+			rows = append(rows, row{"", "checked: " + strings.Join(c.Gate.Checked, ", ")})
+		}
+		if c.Gate != nil && len(c.Gate.NotChecked) > 0 {
+			rows = append(rows, row{"", "not checked: " + strings.Join(c.Gate.NotChecked, ", ")})
+		}
 	}
 	return rows
 }
@@ -149,9 +155,10 @@ func (p *Printer) findings(findings []policies.Finding) {
 
 // Ending prints the host as a run has left it, read back from the servers' own mappings, and how the run ended.
 func (p *Printer) Ending(r Result) {
-	if r.Run == nil || r.outcome() == unchanged && r.Plan.Unfinished {
+	if r.Run == nil || r.outcome() == unchanged && r.Plan.Unfinished && r.Met == nil {
 		return
 	}
+	p.findings(r.Met.Sorted())
 	rollback := r.Run.Role == plan.Rollback
 	var rows []row
 	for _, c := range r.Host.Clusters {
@@ -179,6 +186,8 @@ func (p *Printer) Ending(r Result) {
 		p.styled(red, "Failed. The host needs attention.")
 	case r.outcome() == refused:
 		p.styled(red, "Refused. A server that an earlier run had left stopped was started.")
+	case r.outcome() == unchanged && r.Host.RestartPending:
+		p.styled(yellow, "Nothing was changed. A restart is still owed.")
 	case r.outcome() == unchanged:
 		p.styled(bold, "Nothing was left to put back.")
 	case r.Host.RebootRequired:

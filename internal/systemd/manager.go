@@ -136,7 +136,7 @@ func (b *bus) Adopt(ctx context.Context, scope string, pid int) error {
 	return b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		done := make(chan string, 1)
 		_, err := conn.StartTransientUnitContext(ctx, scope, "fail", []dbus.Property{
-			dbus.PropDescription("PostgreSQL, restarted by pghuge"),
+			dbus.PropDescription("Started by pghuge"),
 			dbus.PropPids(uint32(pid)),
 			{Name: "CollectMode", Value: godbus.MakeVariant("inactive-or-failed")},
 			// At shutdown SIGINT is PostgreSQL's fast stop; the default SIGTERM waits for clients.

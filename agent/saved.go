@@ -1,0 +1,75 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/history"
+	"github.com/pghuge/pghuge/internal/observe"
+	"github.com/pghuge/pghuge/internal/report"
+	"github.com/pghuge/pghuge/internal/review"
+	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// savedRequest is how a saved plan was asked for.
+type savedRequest struct {
+	Flags policies.Flags `json:"flags"`
+	policies.Request
+	Settings review.Settings `json:"settings,omitempty"`
+}
+
+func dryApply(ctx context.Context, t *tools, r request, out, facts string) report.Result {
+	r.dryRun = true
+	return attended(ctx, t, r, func(l loop) report.Result {
+		g := applyGoal(l, l.request.Request, nil)
+		if decide := g.decide; facts != "" {
+			g.decide = func(f policies.Facts) (policies.Decision, *history.Run, error) {
+				d, run, _ := decide(f)
+				return d, run, t.root.Put(absolute(facts), observe.Encode(f), 0o600)
+			}
+		}
+		result := l.converge(ctx, g)
+		if result.Err != nil || out == "" {
+			return result
+		}
+		shown := review.Of(result.Plan)
+		saved := plan.Saved[savedRequest]{Request: savedRequest{r.Options.Flags, r.Request, shown.Settings}, Steps: shown.Steps}
+		if result.Err = saved.Save(t.root, absolute(out)); result.Err == nil {
+			t.out.Line("Saved. `pghuge apply %s` runs exactly this, or nothing.", out)
+		}
+		return result
+	})
+}
+
+// showSaved goes by the file alone, so that a plan can be reviewed away from its host.
+func showSaved(t *tools, r request) report.Result {
+	saved, err := plan.Load[savedRequest](t.root, absolute(r.args[0]))
+	if err != nil {
+		return report.Failed(report.Refusal(finding.PlanInvalid, err))
+	}
+	d := policies.Decision{Steps: review.Review{Steps: saved.Steps}.Shown()}
+	t.out.Line("The plan saved in %s. `pghuge apply --dry-run %[1]s` tells whether it still fits the host.", r.args[0])
+	t.out.Plan(d, false)
+	return report.Result{Plan: d}
+}
+
+// loadPlan reads a saved plan. Flags given beside it may repeat the plan's, and not change them.
+func loadPlan(root safefile.Root, path string, asked policies.Request) (plan.Saved[savedRequest], error) {
+	saved, err := plan.Load[savedRequest](root, path)
+	if err == nil {
+		err = trusted(root, path)
+	}
+	if err != nil {
+		return saved, report.Refusal(finding.PlanInvalid, err)
+	}
+	recorded := saved.Request
+	if !reflect.DeepEqual(asked.Options.Flags.Over(recorded.Flags), recorded.Flags) ||
+		asked.NoRestart && !recorded.NoRestart || asked.AtBoot && !recorded.AtBoot {
+		err = report.Usage(errors.New("the saved plan was made with other flags: leave them out, or plan again with them"))
+	}
+	return saved, err
+}

@@ -1,0 +1,94 @@
+// Package review keeps what an operator was shown, and tells whether a later plan is still that.
+package review
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// Settings has a digest of each setting's value, by data directory and name. A value may be a password.
+type Settings map[string]map[string]string
+
+// Review is a plan as it was shown. Settings is nil for one of the first format, whose steps' digests cover them.
+type Review struct {
+	Steps    []plan.Fingerprint
+	Settings Settings
+}
+
+// Of records a decision.
+func Of(d policies.Decision) Review {
+	r := Review{plan.Fingerprints(d.Steps), Settings{}}
+	for _, c := range d.Clusters {
+		values := map[string]string{}
+		for _, s := range c.Config.Settings {
+			values[s.Name] = plan.Digest([]byte(s.Value))[:16]
+		}
+		r.Settings[c.DataDir] = values
+	}
+	return r
+}
+
+// Stale says how a decision differs from what was shown: in its steps, or in what a restart would activate.
+// A setting that was changed and reloaded is in effect with or without the plan, and makes no difference.
+func (r Review) Stale(d policies.Decision) error {
+	now := Of(d)
+	err := plan.Stale(r.Steps, now.Steps)
+	for _, c := range d.Clusters {
+		then, known := r.Settings[c.DataDir]
+		changed := differing(then, now.Settings[c.DataDir])
+		switch {
+		case !known || len(changed) == 0:
+		case err != nil:
+			err = fmt.Errorf("%w; in %s, %s changed", err, c.Name, list(changed))
+		case restarts(d, c.DataDir):
+			if changed = slices.DeleteFunc(changed, c.InEffect); len(changed) > 0 {
+				return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
+			}
+		}
+	}
+	return err
+}
+
+func differing(a, b map[string]string) []string {
+	names := slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))))
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return a[name] == b[name] })
+}
+
+func list(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+func restarts(d policies.Decision, dataDir string) bool {
+	return slices.ContainsFunc(d.Steps, func(step actions.Step) bool {
+		service, ok := step.(*actions.Service)
+		return ok && service.Instance.DataDir == dataDir
+	})
+}
+
+// Shown is the steps as they were shown, which cannot be run.
+func (r Review) Shown() (steps []actions.Step) {
+	for _, f := range r.Steps {
+		steps = append(steps, shown{fingerprint: f})
+	}
+	return steps
+}
+
+type shown struct {
+	actions.Step
+	fingerprint plan.Fingerprint
+}
+
+func (s shown) Describe() plan.Description {
+	f := s.fingerprint
+	return plan.Description{Kind: f.Kind, Target: f.Target, Summary: f.Summary, Diff: f.Diff}
+}
