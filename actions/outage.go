@@ -9,7 +9,7 @@ import (
 // Restarts is what the restart path asks of the command that runs it. Each function may be nil.
 type Restarts struct {
 	// Gate says what a stop has to wait for, or fails if the server would not come back.
-	// Unless closely is set, it only looks for work that has begun since it was last asked.
+	// Unless closely is set, it only looks for work in progress.
 	Gate            func(ctx context.Context, step *Service, closely bool) (busy string, err error)
 	ProceedWhenBusy bool
 	// Watch starts a watchdog for a server that is about to be stopped, and returns the function that ends it.

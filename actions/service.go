@@ -27,7 +27,8 @@ const (
 )
 
 // Service stops or starts a server. It is the one restart path, for every mode and every launcher:
-// gate, checkpoint, watchdog, gate again, stop, start, proof, and for a standby the wait until it streams.
+// the wait for work in progress, checkpoint, watchdog, gate, stop,
+// start, proof, and for a standby the wait until it streams.
 type Service struct {
 	Verb     Verb              `json:"verb"`
 	Instance postgres.Instance `json:"instance"`
@@ -88,15 +89,14 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 func (s *Service) prepare(ctx context.Context, h *Host) error {
 	control, deadline := s.Control(h), time.Now().Add(s.Timeout)
 	for {
-		busy, err := h.askGate(ctx, s, true)
+		busy, err := h.askGate(ctx, s, false)
 		if err == nil && busy == "" {
-			streams, began := control.Streams(ctx), time.Now()
+			streams := control.Streams(ctx)
 			if err := s.checkpoint(ctx, h); err != nil {
 				return err
 			}
 			h.beginOutage(s.Instance, streams)
-			// After a short checkpoint only work can have begun, and asking for that alone keeps the buffers clean.
-			busy, err = h.askGate(ctx, s, time.Since(began) > 10*time.Second)
+			busy, err = h.askGate(ctx, s, true)
 		}
 		if err != nil || busy == "" {
 			return err

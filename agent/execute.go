@@ -23,8 +23,7 @@ type execution struct {
 	goal *goal
 	// interrupted is the command's own context. That of a rollback's steps never ends.
 	interrupted context.Context
-	// gated is the facts that the gate last looked at, and postponed says why it held each restart back.
-	gated     policies.Facts
+	// postponed says, by data directory, why the gate has held a restart back.
 	postponed map[string]string
 	// undone is the decision of the undo, once that has begun.
 	undone *policies.Decision
@@ -90,19 +89,20 @@ func (l loop) announce(number, of int, undoing bool, d plan.Description) {
 
 // gate observes a server that is about to be stopped, and puts the plan's questions again.
 func (e *execution) gate(ctx context.Context, step *actions.Service, closely bool) (busy string, err error) {
-	dataDir := step.Instance.DataDir
-	if closely {
+	var blockers []finding.Finding
+	if dataDir := step.Instance.DataDir; closely {
 		look := observe.Look{Only: dataDir, Rehearse: true, Assess: true, NoLoader: true, Measured: e.facts.Clusters}
-		if e.gated, err = e.observer.Facts(ctx, e.request.Options, e.history, look); err != nil {
+		now, err := e.observer.Facts(ctx, e.request.Options, e.history, look)
+		if err != nil {
 			return "", err
 		}
-	} else {
-		e.observer.Reassess(ctx, e.gated, dataDir)
+		if running, known := now.Snapshot().Running[dataDir]; known && e.undone == nil {
+			e.run.Before.Running[dataDir] = running
+		}
+		busy, blockers = policies.Regate(e.facts, now, e.request.Request, step)
+	} else if !e.host.ProceedWhenBusy {
+		busy = e.observer.Busy(ctx, step.Instance)
 	}
-	if running, known := e.gated.Snapshot().Running[dataDir]; known && e.undone == nil {
-		e.run.Before.Running[dataDir] = running
-	}
-	busy, blockers := policies.Regate(e.facts, e.gated, e.request.Request, step)
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)

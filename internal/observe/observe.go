@@ -100,13 +100,13 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 	return f, context.Cause(ctx)
 }
 
-// Reassess brings up to date what one of the clusters is busy with.
-func (h Host) Reassess(ctx context.Context, f policies.Facts, dataDir string) {
-	for _, c := range f.Clusters {
-		if c.DataDir == dataDir {
-			c.Impact = h.Assess(ctx, c)
-		}
+// Busy says what a server is in the middle of, or is "". It is quick enough to ask every second.
+func (h Host) Busy(ctx context.Context, i postgres.Instance) string {
+	var clauses []string
+	for _, work := range h.Assess(ctx, h.Cluster(i)).Busy {
+		clauses = append(clauses, work.What)
 	}
+	return strings.Join(clauses, "; ")
 }
 
 // surroundings reads all that is not a cluster or a pool.

@@ -48,12 +48,18 @@ select 'changed', s.name, s.context, s.setting,
         or s.context = 'sighup' and lower(f.setting) not in (lower(s.setting), lower(current_setting(s.name))))
 union all select 'limit', name, setting, '', '' from pg_settings where name like 'max\_%'
 union all select 'loaded', (extract(epoch from pg_conf_load_time()) * 1000000)::bigint::text, '', '', ''
-union all select 'standby', application_name || coalesce(' at ' || host(client_addr), ''), '', '', ''
-  from pg_stat_replication r join pg_stat_get_activity(null) a using (pid, application_name, client_addr)
+union all select 'standby', r.application_name || coalesce(' at ' || host(r.client_addr), ''), '', '', ''
+  from pg_stat_replication r join pg_stat_get_activity(null) a using (pid)
  where a.datid is null and r.state in ('streaming', 'catchup')
 order by 1, 2`
 
-var mayHoldPassword = regexp.MustCompile(`conninfo|command|pass|secret|token`)
+var secretName = regexp.MustCompile(`conninfo|passphrase|secret|token`)
+
+// fitsCommandLine reports whether a value may be passed where every user of the host can read it.
+func fitsCommandLine(name, value string) bool {
+	// That is how the server shows archive_command while archiving is off.
+	return value == "" || !secretName.MatchString(name) && Redact(value) == value && value != "(disabled)"
+}
 
 // Assess finds the Impact of restarting a cluster. It logs in if it can.
 func (h Host) Assess(ctx context.Context, c *Cluster) (impact Impact) {
@@ -80,7 +86,7 @@ func (impact *Impact) readSettings(h Host, c *Cluster, rows rows) {
 		if needsRestart {
 			impact.Pending = append(impact.Pending, name+row[3])
 		}
-		if !c.inEffect(name, *impact) && !mayHoldPassword.MatchString(name) {
+		if !c.inEffect(name, *impact) && fitsCommandLine(name, value) {
 			impact.Running[strings.ToLower(name)] = value
 		}
 	}

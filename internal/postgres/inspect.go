@@ -35,6 +35,14 @@ func (h Host) ReadConfig(c *Cluster) {
 	}
 }
 
+// Cluster is an instance with its server and its settings as they are now, found without a search.
+func (h Host) Cluster(i Instance) *Cluster {
+	c := &Cluster{Instance: i, Server: h.Server(i)}
+	c.Replication = h.replication(i, c.Server)
+	h.ReadConfig(c)
+	return c
+}
+
 // Configure sets Config and what follows from it.
 func (c *Cluster) Configure(config pgconf.Config, err error) {
 	config = c.Patroni.overlay(config)

@@ -148,6 +148,7 @@ func TestARefusedRunThatStartsAServerSaysSo(t *testing.T) {
 			rig.Policy(t, "[restart]\ntimeout = \"2s\"")
 			resume := stopped.HangStop()
 			rig.Pghuge(t, command, "--yes").Want(4, "needs_attention")
+			rig.KillWatchdogs(t)
 			resume()
 			rig.Await(t, "the stop has ended", func() bool { return stopped.PID() == 0 })
 			rig.Policy(t, "")
