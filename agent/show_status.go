@@ -27,7 +27,8 @@ func (c *commandLine) statusCommand() *cobra.Command {
 
 func status(ctx context.Context, t *tools, r request, sample time.Duration) report.Result {
 	if sample != 0 && (sample < shortestSample || sample > longestSample) {
-		return report.Failed(report.Usage(fmt.Errorf("--sample: %s is not between %s and %s", sample, shortestSample, longestSample)))
+		return report.Failed(report.Usage(fmt.Errorf("--sample: %s is not between %s and %s", sample, shortestSample,
+			longestSample)))
 	}
 	f, closed, err := lookUnlocked(ctx, t, &r)
 	if err != nil {
@@ -52,6 +53,17 @@ func status(ctx context.Context, t *tools, r request, sample time.Duration) repo
 // lookUnlocked observes for status and check, which another run may be changing the host beside.
 // It gives the request its policy, and reports whether the journal is closed to this user.
 func lookUnlocked(ctx context.Context, t *tools, r *request) (f policies.Facts, closed bool, err error) {
+	// systemd fires timers together, so a check that gave way to the refit timer's run would do so every time.
+	for range 2 {
+		t.host.Locks.AwaitHooks(ctx)
+		if f, closed, err = lookOnce(ctx, t, r); err != nil || !f.RunInProgress {
+			break
+		}
+	}
+	return f, closed, err
+}
+
+func lookOnce(ctx context.Context, t *tools, r *request) (f policies.Facts, closed bool, err error) {
 	written := func() (at time.Time) {
 		if info, err := t.root.Stat(r.stateDir); err == nil {
 			at = info.ModTime()

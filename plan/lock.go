@@ -84,6 +84,14 @@ func (l *Locks) Busy() bool { return l.held(runLock) }
 // InUse is Busy for a start hook too.
 func (l *Locks) InUse() bool { return l.held(runLock) || l.held(shortLock) }
 
+// AwaitHooks lets a start hook or a timer's run end, if it does so soon. It takes no lock.
+func (l *Locks) AwaitHooks(ctx context.Context) {
+	for deadline := time.Now().Add(10 * time.Second); l.held(shortLock) && ctx.Err() == nil &&
+		time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
 func (l *Locks) held(path string) bool {
 	f, err := l.Root.Open(path)
 	if err != nil {
