@@ -38,7 +38,8 @@ func (c Control) endStalls(ctx context.Context, server *Server) (stop func()) {
 					_, _ = c.Run.Run(ctx, c.Instance.command("pg_ctl", "kill", signal, strconv.Itoa(pid)))
 				}
 				since = time.Now()
-				findings.Warn(finding.StopStalled, c.Instance.Name, "Repair that before the next stop. No WAL was lost.", "%s", what)
+				findings.Warn(finding.StopStalled, c.Instance.Name,
+					"Repair that before the next stop. No WAL was lost.", "%s", what)
 			}
 		}
 		done <- findings
@@ -70,14 +71,26 @@ func (c Control) stall(postmaster int) (what, signal string, pids []int) {
 		return "after its shutdown checkpoint the server kept waiting for the archiver or a standby, " +
 			"so it was stopped at once; they carry on after the start", "QUIT", []int{postmaster}
 	}
-	// The checkpoint waits until each logical client has confirmed all. Physical senders show their position.
+	// The checkpoint waits for each sender: a logical one until its client has confirmed all,
+	// and a physical one, whose title shows its position, while its client has stopped reading.
+	var physical []int
 	for _, sender := range senders {
-		if !strings.Contains(sender.title, " streaming ") {
+		if strings.Contains(sender.title, " streaming ") {
+			physical = append(physical, sender.pid)
+		} else {
 			pids = append(pids, sender.pid)
 		}
 	}
-	if pids == nil {
-		return "", "", nil
+	backends := slices.ContainsFunc(children, func(p child) bool {
+		return !p.is("walsender") && peerInTitle.MatchString(p.title)
+	})
+	switch {
+	case pids != nil:
+		return "the shutdown kept waiting for a logical replication client, so that was disconnected; its slot is kept",
+			"TERM", pids
+	case physical != nil && !backends && c.How != Switchover:
+		return "the shutdown kept waiting before its checkpoint, so the standbys were disconnected; they catch up after the start",
+			"TERM", physical
 	}
-	return "the shutdown kept waiting for a logical replication client, so that was disconnected; its slot is kept", "TERM", pids
+	return "", "", nil
 }

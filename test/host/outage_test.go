@@ -33,7 +33,9 @@ func TestAStopBehindAHangingArchiverIsEndedAndNoWALIsLost(t *testing.T) {
 			wantCleanStart(t, c)
 			rig.Equal(t, "the rows", c.SQL("select count(*) from kept"), "1")
 			rig.Must(t, os.Remove(c.DataDir+"/hang"))
-			rig.Await(t, "the segment is archived after all", func() bool { return c.Run("../bin/pg_waldump", archive+"/"+segment, "-n1") == nil })
+			rig.Await(t, "the segment is archived after all", func() bool {
+				return c.Run("../bin/pg_waldump", archive+"/"+segment, "-n1") == nil
+			})
 		})
 	}
 }
@@ -49,7 +51,9 @@ func TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept(t *testing.T) {
 				"-o", "proto_version=1", "-o", "publication_names=everything")
 			rig.Must(t, client.Start())
 			defer func() { _, _ = client.Process.Kill(), client.Wait() }()
-			rig.Await(t, "it streams", func() bool { return c.SQL("select state from pg_stat_replication") == "streaming" })
+			rig.Await(t, "it streams", func() bool {
+				return c.SQL("select state from pg_stat_replication") == "streaming"
+			})
 			rig.Must(t, client.Process.Signal(syscall.SIGSTOP))
 			c.SQL("insert into kept values (1)")
 
@@ -58,6 +62,29 @@ func TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept(t *testing.T) {
 			wantCleanStart(t, c)
 			rig.Equal(t, "the inserts that wait in the slot", c.SQL(`select count(*) from pg_logical_slot_peek_binary_changes(
 				's', null, null, 'proto_version', '1', 'publication_names', 'everything') where get_byte(data, 0) = ascii('I')`), "1")
+		})
+	}
+}
+
+func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
+	// With much WAL unsent the shutdown stalls before its checkpoint, and with little after it.
+	for _, rows := range []string{"1", "100000"} {
+		t.Run(rows, func(t *testing.T) {
+			primary, standby := replicated(t, rig.DebianMajor(t))
+			primary.Set("wal_sender_timeout = 0", "wal_keep_size = 64MB")
+			primary.SQL("select pg_reload_conf()")
+			receiver, err := strconv.Atoi(standby.SQL("select pid from pg_stat_wal_receiver"))
+			rig.Must(t, err)
+			rig.Must(t, syscall.Kill(receiver, syscall.SIGSTOP))
+			resume := func() { _ = syscall.Kill(receiver, syscall.SIGCONT) }
+			t.Cleanup(resume)
+			primary.SQL("insert into beats select generate_series(1, " + rows + ")")
+
+			apply(t, "--pgdata", primary.DataDir, "--when-busy", "proceed").Want(0, "applied").
+				WantFinding("warning", "stop-stalled", "standby")
+			wantCleanStart(t, primary)
+			resume()
+			wantReplicates(t, primary, standby)
 		})
 	}
 }
@@ -111,7 +138,8 @@ func TestTheGateSeesWhatChangesBetweenThePlanAndTheStop(t *testing.T) {
 		pid := c.PID()
 		rig.Policy(t, "[restart]\ntimeout = \"5s\"")
 		run, resume := heldApply(t, c)
-		backup := c.Command("pg_basebackup", "--max-rate=32k", "-X", "none", "-c", "fast", "-D", "/var/lib/postgresql/backup")
+		backup := c.Command("pg_basebackup", "--max-rate=32k", "-X", "none", "-c", "fast", "-D",
+			"/var/lib/postgresql/backup")
 		rig.Must(t, backup.Start())
 		defer func() { _, _ = backup.Process.Kill(), backup.Wait() }()
 		rig.Await(t, "the backup runs", func() bool { return c.SQL("select state from pg_stat_replication") == "backup" })
@@ -148,7 +176,9 @@ func TestAServerComesBackByItselfWhenItsRunIsKilled(t *testing.T) {
 		run := rig.Command(t, nil, command, "--yes")
 		run.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		rig.Must(t, run.Start())
-		rig.Await(t, "the stop has begun", func() bool { return strings.Contains(rig.Read(t, c.DataDir+"/postmaster.pid"), "stopping") })
+		rig.Await(t, "the stop has begun", func() bool {
+			return strings.Contains(rig.Read(t, c.DataDir+"/postmaster.pid"), "stopping")
+		})
 		rig.Equal(t, "the watchdogs", len(rig.Watchdogs(t)), 1)
 		_, _ = syscall.Kill(-run.Process.Pid, syscall.SIGKILL), run.Wait()
 		resume()
@@ -157,7 +187,8 @@ func TestAServerComesBackByItselfWhenItsRunIsKilled(t *testing.T) {
 		rig.Equal(t, "a new postmaster", c.PID() != old, true)
 		c.WantHuge(true) // the rollback had not shrunk the pool yet
 		runs := rig.Pghuge(t, "history").Runs
-		rig.Equal(t, "the last runs", fmt.Sprint(runs[len(runs)-2].Outcome, " ", runs[len(runs)-1].Command), "interrupted watchdog")
+		rig.Equal(t, "the last runs", fmt.Sprint(runs[len(runs)-2].Outcome, " ", runs[len(runs)-1].Command),
+			"interrupted watchdog")
 	}
 	rollback(t).Want(0, "applied")
 	rig.Equal(t, "the watchdogs after a run that ended", len(rig.Watchdogs(t)), 0)
@@ -191,9 +222,13 @@ func TestAServerThatStartsNeitherWayRunsWithItsOldValues(t *testing.T) {
 			auto := rig.Read(t, c.DataDir+"/postgresql.auto.conf")
 			c.Write("postgresql.auto.conf", pending)
 
-			rig.Pghuge(t, command, "--yes").Want(4, "needs_attention").WantError("last-resort", "restore_command", "could not restore")
-			rig.Equal(t, "the values", c.SQL("select current_setting('restore_command'), current_setting('max_files_per_process')"), "exit 1|1000")
-			rig.Equal(t, "the files", rig.Read(t, c.Config)+rig.Read(t, c.DataDir+"/postgresql.auto.conf"), config+pending)
+			rig.Pghuge(t, command, "--yes").Want(4, "needs_attention").WantError("last-resort", "restore_command",
+				"could not restore")
+			rig.Equal(t, "the values",
+				c.SQL("select current_setting('restore_command'), current_setting('max_files_per_process')"),
+				"exit 1|1000")
+			rig.Equal(t, "the files", rig.Read(t, c.Config)+rig.Read(t, c.DataDir+"/postgresql.auto.conf"),
+				config+pending)
 			wantCheck(t, 2).WantFinding("blocker", "start-would-fail", "restore_command")
 			pid := c.PID()
 			apply(t).WantRefusal("start-would-fail")
@@ -217,7 +252,8 @@ func TestAServerThatWasMovedIsNotRestartedAgainForAnothersFailure(t *testing.T) 
 	rig.Sh(t, `mkdir -p /var/lib/picky; cd /var/lib/picky; ln -sf "$1"/{postgres,psql} .
 		printf '#!/bin/sh\n[ "$PGDATA" = %s ] && set -- "$@" -o --huge_pages=off\nexec %s/pg_ctl "$@"\n' "$2" "$1" >pg_ctl
 		chmod 755 pg_ctl`, moved.BinDir, failing.DataDir)
-	apply(t, "--bindir", "/var/lib/picky").Want(4, "needs_attention").WantError("failed", moved.DataDir+" stays on huge pages")
+	apply(t, "--bindir", "/var/lib/picky").Want(4, "needs_attention").WantError("failed",
+		moved.DataDir+" stays on huge pages")
 	rig.Equal(t, "the starts of the healthy server", strings.Count(rig.Read(t, moved.Log), "ready to accept"), 2)
 	moved.WantHuge(true)
 	rig.Equal(t, "the setting of the other", rig.Pghuge(t, "status").Cluster(failing.DataDir).Configured, "off")
