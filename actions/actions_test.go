@@ -18,7 +18,8 @@ import (
 	"github.com/pghuge/pghuge/plan"
 )
 
-var cluster = postgres.Instance{Name: "17/main", DataDir: "/data", Owner: safefile.User{UID: os.Geteuid(), GID: os.Getegid()}}
+var cluster = postgres.Instance{Name: "17/main", DataDir: "/data",
+	Owner: safefile.User{UID: os.Geteuid(), GID: os.Getegid()}}
 
 func TestDiffsShowNoNeighbouringLine(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -45,18 +46,21 @@ func TestDiffsShowNoNeighbouringLine(t *testing.T) {
 
 func TestASettingStepHoldsNoPassword(t *testing.T) {
 	for _, text := range []string{
-		"a = 'hunter2'\n#huge_pages = try\nb = 'hunter2'\n", "a = 'hunter2'", "a = 'hunter2'\r\nb = 'hunter2'", "huge_pages = try\na = 'hunter2'",
+		"a = 'hunter2'\n#huge_pages = try\nb = 'hunter2'\n", "a = 'hunter2'", "a = 'hunter2'\r\nb = 'hunter2'",
+		"huge_pages = try\na = 'hunter2'",
 	} {
 		step, after, err := NewSetting(cluster, "/conf", []byte(text), "huge_pages", "on", "")
 		must(t, err)
 		reversal, _ := step.Reversal(cluster, after)
 		for _, s := range []*Setting{step, reversal} {
-			if all := fmt.Sprintf("%s %s %s", s.Diff, s.Edit.Before, record(s).Data); strings.Contains(all, "hunter2") || !strings.Contains(s.Diff, "huge_pages = on") {
+			if all := fmt.Sprintf("%s %s %s", s.Diff, s.Edit.Before, record(s).Data); strings.Contains(all,
+				"hunter2") || !strings.Contains(s.Diff, "huge_pages = on") {
 				t.Errorf("for %q the step is %s", text, all)
 			}
 		}
 	}
-	if got := diff([]byte("huge_pages = try # password=hunter2\n"), []byte("huge_pages = on # password=hunter2\n")); strings.Contains(got, "hunter2") {
+	if got := diff([]byte("huge_pages = try # password=hunter2\n"),
+		[]byte("huge_pages = on # password=hunter2\n")); strings.Contains(got, "hunter2") {
 		t.Errorf("the diff is %s", got)
 	}
 }
@@ -96,9 +100,11 @@ func TestAPoolIsNeverShrunkUnderItsHolder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			h := hostWith(t, map[string]string{dir + "nr_hugepages": "100", dir + "free_hugepages": "90", dir + "resv_hugepages": "50", dir + "surplus_hugepages": "0"})
+			h := hostWith(t, map[string]string{dir + "nr_hugepages": "100", dir + "free_hugepages": "90",
+				dir + "resv_hugepages": "50", dir + "surplus_hugepages": "0"})
 			err := (&Pool{Size: 2 << 20, Before: c.before, After: c.after}).Run(t.Context(), h)
-			if got := h.Root.Text(dir + "nr_hugepages"); got != c.count || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
+			if got := h.Root.Text(dir + "nr_hugepages"); got != c.count || (err == nil) != (c.err == "") ||
+				!strings.Contains(fmt.Sprint(err), c.err) {
 				t.Errorf("the pool has %s, %v; want %s, %q", got, err, c.count, c.err)
 			}
 		})
@@ -115,7 +121,8 @@ func everyKind() []Step {
 		&Pool{Size: 2 << 20, After: 5, Nodes: map[kernel.Node]size.Pages{1: 5}},
 		&File{Path: "/a", After: content("")}, &File{Path: "/a", Before: content("\xff\n"), Unit: true},
 		setting, &BootArgs{}, &File{Path: "/caf\xe9", After: content("")},
-		&Service{Verb: Stop, Instance: cluster}, &Service{Verb: Start, Instance: cluster}, &Service{Verb: Restart, Instance: cluster, Prove: 2 << 20},
+		&Service{Verb: Stop, Instance: cluster}, &Service{Verb: Start, Instance: cluster},
+		&Service{Verb: Restart, Instance: cluster, Prove: 2 << 20},
 	}
 }
 
@@ -126,7 +133,8 @@ func TestEveryKindOfStepComesBackFromTheJournal(t *testing.T) {
 			t.Errorf("%s came back as %+v, %v", record(step).Data, past, err)
 		}
 	}
-	for want, r := range map[string]plan.Record{"upgrade pghuge": {Kind: "novel"}, "damaged": {Kind: kindPool, Data: []byte(`{"after": "x"}`)}} {
+	for want, r := range map[string]plan.Record{"upgrade pghuge": {Kind: "novel"},
+		"damaged": {Kind: kindPool, Data: []byte(`{"after": "x"}`)}} {
 		if _, err := Decode([]plan.Record{r}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -156,7 +164,9 @@ func FuzzUndo(f *testing.F) {
 		ours := strings.Split(after, "\n")
 		rest := slices.Collect(strings.Lines(string(step.Revert(content(today)))))
 		for line := range strings.Lines(string(content(today))) {
-			if slices.ContainsFunc(ours, func(our string) bool { return strings.TrimSpace(our) == strings.TrimSpace(line) }) {
+			if slices.ContainsFunc(ours, func(our string) bool {
+				return strings.TrimSpace(our) == strings.TrimSpace(line)
+			}) {
 				continue
 			}
 			i := slices.Index(rest, line)

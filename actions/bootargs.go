@@ -16,7 +16,8 @@ type BootArgs struct {
 
 // Describe implements Step.
 func (b *BootArgs) Describe() plan.Description {
-	return plan.Description{Kind: kindBootArgs, Target: b.Change.Target(), Summary: b.Change.Summary(), Diff: b.Change.Diff()}
+	return plan.Description{Kind: kindBootArgs, Target: b.Change.Target(), Summary: b.Change.Summary(),
+		Diff: b.Change.Diff()}
 }
 
 // Run implements Step.

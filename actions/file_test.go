@@ -34,10 +34,12 @@ func hostWith(t *testing.T, files map[string]string) *Host {
 	root := safefile.Root{Dir: t.TempDir()}
 	for path, text := range files {
 		if text != absent {
-			must(t, os.MkdirAll(root.Path(path[:strings.LastIndex(path, "/")]), 0o755), os.WriteFile(root.Path(path), []byte(text), 0o644))
+			must(t, os.MkdirAll(root.Path(path[:strings.LastIndex(path, "/")]), 0o755),
+				os.WriteFile(root.Path(path), []byte(text), 0o644))
 		}
 	}
-	h := &Host{Host: postgres.Host{Root: root}, Locks: &plan.Locks{Root: root}, Log: hclog.NewNullLogger(), Waiting: func(string) {}}
+	h := &Host{Host: postgres.Host{Root: root}, Locks: &plan.Locks{Root: root}, Log: hclog.NewNullLogger(),
+		Waiting: func(string) {}}
 	t.Cleanup(h.Close)
 	return h
 }

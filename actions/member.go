@@ -27,7 +27,8 @@ type MemberSetting struct {
 	// Before and After are equal if only the reload is left to do.
 	Before string `json:"before"`
 	After  string `json:"after"`
-	// Reload is false for a member that is stopped. Written is then what Patroni must write for the parameter, or "" for nothing.
+	// Reload is false for a member that is stopped. Written is then what Patroni must write for the parameter,
+	// or "" for nothing.
 	Reload  bool          `json:"reload"`
 	Written string        `json:"written"`
 	Timeout time.Duration `json:"timeout_ns"`
@@ -67,14 +68,15 @@ func (s *MemberSetting) Files(h *Host) safefile.Root {
 
 // Run implements Step.
 func (s *MemberSetting) Run(ctx context.Context, h *Host) error {
-	err := h.rewrite(h.Root.As(&s.Instance.Owner), s.Files(h), s.Path, s.Before, s.After, func(content []byte) (edited []byte) {
-		if s.Revert {
-			edited, _ = patroni.Revert(content, s.Edit)
-		} else {
-			edited, _, _ = patroni.Set(content, s.Edit.Name, s.Edit.Value)
-		}
-		return edited
-	})
+	err := h.rewrite(h.Root.As(&s.Instance.Owner), s.Files(h), s.Path, s.Before, s.After,
+		func(content []byte) (edited []byte) {
+			if s.Revert {
+				edited, _ = patroni.Revert(content, s.Edit)
+			} else {
+				edited, _, _ = patroni.Set(content, s.Edit.Name, s.Edit.Value)
+			}
+			return edited
+		})
 	if err != nil || !s.Reload {
 		return err
 	}

@@ -59,7 +59,8 @@ func (p *Pool) Run(ctx context.Context, h *Host) error {
 		case pool.Pages() == p.After && (p.Nodes == nil || maps.Equal(pool.Layout(), p.Nodes)):
 			return nil
 		case pool.Pages() != p.Before:
-			return fmt.Errorf("cannot resize the %s pool, which has %d pages and not %d: %w", p.Size, pool.Pages(), p.Before, plan.ErrDrift)
+			return fmt.Errorf("cannot resize the %s pool, which has %d pages and not %d: %w", p.Size, pool.Pages(),
+				p.Before, plan.ErrDrift)
 		case p.After < pool.Pages() && p.After < pool.Held():
 			// The kernel would allow it, and the holder's next crash recovery would find no pages.
 			return fmt.Errorf("cannot shrink the %s pool to %d pages: %d are in use", p.Size, p.After, pool.Held())

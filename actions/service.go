@@ -54,8 +54,10 @@ func (s *Service) Describe() plan.Description {
 			summary += " (drops its connections)"
 		}
 	}
-	intent := fmt.Sprintf("%#v", []any{s.Instance.DataDir, s.Instance.BinDir, strings.Join(s.Instance.Options, "\x00"), s.Prove})
-	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start, Intent: intent}
+	intent := fmt.Sprintf("%#v", []any{s.Instance.DataDir, s.Instance.BinDir, strings.Join(s.Instance.Options, "\x00"),
+		s.Prove})
+	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start,
+		Intent: intent}
 }
 
 // Control is the means to stop and start the step's server.
@@ -149,7 +151,8 @@ func (s *Service) drive(ctx context.Context, h *Host) (err error) {
 	}
 	streamed := h.endOutage(s.Instance)
 	if s.Prove != 0 && server.Holds(s.Prove) == 0 {
-		return fmt.Errorf("it started, but its shared memory is on %s pages and not on %s pages", server.Segment.PageSize, s.Prove)
+		return fmt.Errorf("it started, but its shared memory is on %s pages and not on %s pages",
+			server.Segment.PageSize, s.Prove)
 	}
 	if streamed {
 		return control.AwaitStreaming(ctx)

@@ -53,7 +53,8 @@ func (l loop) ask(ctx context.Context) error {
 // stale refuses a decision that is not the one that was shown. One with blockers is refused for those.
 func stale(shown review.Review, d policies.Decision) error {
 	if err := shown.Stale(d); err != nil && !d.Blocked() {
-		return report.Refusal(finding.PlanStale, fmt.Errorf("the plan is stale and nothing was changed: %w. Plan again", err))
+		return report.Refusal(finding.PlanStale,
+			fmt.Errorf("the plan is stale and nothing was changed: %w. Plan again", err))
 	}
 	return nil
 }

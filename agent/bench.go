@@ -41,17 +41,21 @@ func (c *commandLine) benchCommand() *cobra.Command {
 		})
 	cmd.Long = cmd.Short + ".\n\nIt loads every CPU for some minutes. To gate a kernel upgrade, run it with --save before\nand with --compare after."
 	f := cmd.Flags()
-	f.StringVar((*string)(&given.settings.Workload), "workload", "", "run pgbench's script `NAME`: simple-update or select-only (default simple-update)")
-	f.StringVar(&given.sharedBuffers, "shared-buffers", "", "give the server `SIZE` of buffers (default 1.25GB a CPU, at most an eighth of RAM)")
+	f.StringVar((*string)(&given.settings.Workload), "workload", "",
+		"run pgbench's script `NAME`: simple-update or select-only (default simple-update)")
+	f.StringVar(&given.sharedBuffers, "shared-buffers", "",
+		"give the server `SIZE` of buffers (default 1.25GB a CPU, at most an eighth of RAM)")
 	f.IntVar(&given.settings.Scale, "scale", 0, "load `N` times 100,000 rows (default: what fills the buffers)")
 	f.IntVar(&given.settings.Clients, "clients", 0, "run `N` clients (default 10.7 a CPU, and 2 a CPU for select-only)")
 	f.IntVar(&given.settings.Rounds, "rounds", 0, "measure each kind of page `N` times (default 5)")
 	f.IntVar(&given.settings.Seconds, "seconds", 0, "measure for `N` seconds each time (default 10)")
-	f.StringVar(&given.user, "user", "", "run the server as user `NAME` (default: the first of discovery.owners, else nobody)")
+	f.StringVar(&given.user, "user", "",
+		"run the server as user `NAME` (default: the first of discovery.owners, else nobody)")
 	f.StringVar(&given.dir, "dir", "/var/tmp", "keep the data in a new directory below `DIR`")
 	f.StringVar(&given.save, "save", "", "save the result in `FILE`, for --compare")
 	f.StringVar(&given.compare, "compare", "", "repeat the run saved in `FILE`, and fail if throughput has fallen")
-	f.Float64Var(&given.tolerance, "tolerance", 0, "with --compare, accept a fall of up to `PERCENT`, even beyond the noise")
+	f.Float64Var(&given.tolerance, "tolerance", 0,
+		"with --compare, accept a fall of up to `PERCENT`, even beyond the noise")
 	return cmd
 }
 
@@ -207,13 +211,15 @@ func regression(r report.Bench, baseline string) error {
 	var falls []string
 	for _, side := range r.Comparison.Regressed {
 		change := r.Comparison.On(side).TPS
-		falls = append(falls, fmt.Sprintf("by %.1f%% on %s pages (noise ±%.1f%%)", -change.Percent, r.PageSize(side), change.Noise))
+		falls = append(falls, fmt.Sprintf("by %.1f%% on %s pages (noise ±%.1f%%)", -change.Percent, r.PageSize(side),
+			change.Noise))
 	}
 	advice := "Make sure that nothing else was running, and hold the upgrade back"
 	if !slices.Contains(r.Comparison.Regressed, bench.Huge) {
 		advice = "On huge pages no fall shows, and `pghuge apply` puts the clusters there"
 	}
-	return report.Refusal(finding.Regression, fmt.Errorf("against %s, throughput fell %s. %s", baseline, strings.Join(falls, " and "), advice))
+	return report.Refusal(finding.Regression,
+		fmt.Errorf("against %s, throughput fell %s. %s", baseline, strings.Join(falls, " and "), advice))
 }
 
 func classifyBench(err error) error {

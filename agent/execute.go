@@ -150,7 +150,8 @@ func (e *execution) replan(ctx context.Context, index int, why error) (rest []ac
 
 // verify fails a run, or its undo, whose steps all worked but have not left things in order.
 func (e *execution) verify() error {
-	if i := slices.IndexFunc(e.host.Findings, func(f finding.Finding) bool { return f.ID == finding.LastResort }); i >= 0 {
+	if i := slices.IndexFunc(e.host.Findings,
+		func(f finding.Finding) bool { return f.ID == finding.LastResort }); i >= 0 {
 		return report.Refusal(finding.LastResort, errors.New(e.host.Findings[i].Text()))
 	}
 	for _, past := range history.Steps(e.run) {

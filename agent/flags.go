@@ -62,14 +62,16 @@ func (c *commandLine) commands() *cobra.Command {
 	}
 	f, r := root.PersistentFlags(), &c.request
 	chosen := &r.Options.Flags
-	f.StringArrayVar(&chosen.PGData, "pgdata", nil, "work on the cluster in `DIR` (repeatable; default: every cluster found)")
+	f.StringArrayVar(&chosen.PGData, "pgdata", nil,
+		"work on the cluster in `DIR` (repeatable; default: every cluster found)")
 	f.StringArrayVar(&chosen.Clusters, "cluster", nil, "work on the cluster called `NAME`, such as 17/main (repeatable)")
 	f.StringVar(&chosen.BinDir, "bindir", "", "take postgres, pg_ctl and psql from `DIR`")
 	parsedVar(f, &chosen.PageSize, policies.ParsePageSize, "page-size", "use pages of `SIZE`, such as 2MB or 1GB")
 	f.StringVar(&chosen.PolicyFile, "policy", "", "read the policy from `FILE` (default "+defaultPolicy+")")
 	f.StringVar(&r.stateDir, "state-dir", defaultStateDir, "keep the journal in `DIR`")
 	f.BoolVar(&r.json, "json", false, "print one JSON object, on failure too")
-	f.BoolVar(&r.detailed, "detailed-exitcode", false, "exit 2 if a dry run finds changes, 3 if a restart or reboot is owed")
+	f.BoolVar(&r.detailed, "detailed-exitcode", false,
+		"exit 2 if a dry run finds changes, 3 if a restart or reboot is owed")
 	parsedVar(f, &r.logLevel, parseLevel, "log-level",
 		"log to stderr at `LEVEL`: trace, debug, info, warn, error or off (default warn; info in the journal)")
 

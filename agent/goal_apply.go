@@ -22,7 +22,8 @@ func (c *commandLine) applyFlags(cmd *cobra.Command) {
 }
 
 func (c *commandLine) applyCommand() *cobra.Command {
-	cmd := c.command("apply [FILE]", "Show the plan, ask, and put the clusters on huge pages", cobra.MaximumNArgs(1), apply)
+	cmd := c.command("apply [FILE]", "Show the plan, ask, and put the clusters on huge pages", cobra.MaximumNArgs(1),
+		apply)
 	c.applyFlags(cmd)
 	c.approvalFlags(cmd)
 	return cmd
@@ -30,7 +31,8 @@ func (c *commandLine) applyCommand() *cobra.Command {
 
 func (c *commandLine) planCommand() *cobra.Command {
 	var out, facts string
-	cmd := c.command("plan [FILE]", "Show what apply would change, or a saved plan, and change nothing", cobra.MaximumNArgs(1),
+	cmd := c.command("plan [FILE]", "Show what apply would change, or a saved plan, and change nothing",
+		cobra.MaximumNArgs(1),
 		func(ctx context.Context, t *tools, r request) report.Result {
 			if len(r.args) == 0 {
 				return dryApply(ctx, t, r, out, facts)
@@ -75,7 +77,8 @@ func applyGoal(l loop, r policies.Request, reviewed *review.Review) *goal {
 			switch {
 			case !ok:
 			case reviewed == nil && failed.Plan.WaitsForBoot(short.Size) && !slices.Contains(r.Short, short.Size):
-				l.out.Line("\nThe kernel cannot give %s now, so the plan goes by way of a reboot:\n", short.Size.Count(short.Asked))
+				l.out.Line("\nThe kernel cannot give %s now, so the plan goes by way of a reboot:\n",
+					short.Size.Count(short.Asked))
 				r.Short = append(r.Short, short.Size)
 				return applyGoal(l, r, nil)
 			default:

@@ -46,7 +46,8 @@ func rollback(ctx context.Context, l loop, all bool) report.Result {
 			}
 			reversal.Options, reversal.NoRestart = r.Options, r.NoRestart
 			d := policies.Undo(f, reversal)
-			if last := l.history.Last(); len(d.Steps) == 0 && d.Unfinished && !d.Blocked() && last != nil && last.Role == plan.Rollback {
+			if last := l.history.Last(); len(d.Steps) == 0 && d.Unfinished && !d.Blocked() && last != nil &&
+				last.Role == plan.Rollback {
 				run = nil // it would only repeat the last one's record
 			}
 			return d, run, nil

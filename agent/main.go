@@ -84,13 +84,15 @@ func guarded(ctx context.Context, t *tools, r request, body body) (result report
 	defer func() {
 		if value := recover(); value != nil {
 			report.NewPrinter(t.stderr).Raw(fmt.Sprintf("%v\n%s", value, debug.Stack()))
-			result = report.Failed(report.Bug(fmt.Errorf("pghuge has a bug (%v). Check that the servers run; %s", value, pickUp)))
+			result = report.Failed(report.Bug(fmt.Errorf("pghuge has a bug (%v). Check that the servers run; %s", value,
+				pickUp)))
 		}
 	}()
 	defer t.host.Close()
 	defer t.progress.End()
 	result = body(ctx, t, r)
-	if cause := context.Cause(ctx); result.Err != nil && cause != nil && result.Run == nil && !errors.Is(result.Err, cause) {
+	if cause := context.Cause(ctx); result.Err != nil && cause != nil && result.Run == nil &&
+		!errors.Is(result.Err, cause) {
 		result.Err = cause // whatever else went wrong may be the interruption's doing
 	}
 	return result

@@ -37,7 +37,8 @@ func dryApply(ctx context.Context, t *tools, r request, out, facts string) repor
 			return result
 		}
 		shown := review.Of(result.Plan)
-		saved := plan.Saved[savedRequest]{Request: savedRequest{r.Options.Flags, r.Request, shown.Settings}, Steps: shown.Steps}
+		saved := plan.Saved[savedRequest]{Request: savedRequest{r.Options.Flags, r.Request, shown.Settings},
+			Steps: shown.Steps}
 		if result.Err = saved.Save(t.root, absolute(out)); result.Err == nil {
 			t.out.Line("Saved. `pghuge apply %s` runs exactly this, or nothing.", out)
 		}

@@ -14,7 +14,8 @@ import (
 
 func (c *commandLine) checkCommand() *cobra.Command {
 	var format, out string
-	cmd := c.command("check", "For monitoring: are huge pages in use, and will the next start and boot work?", cobra.NoArgs,
+	cmd := c.command("check", "For monitoring: are huge pages in use, and will the next start and boot work?",
+		cobra.NoArgs,
 		func(ctx context.Context, t *tools, r request) report.Result {
 			switch {
 			case format != "text" && format != "prometheus":

@@ -39,7 +39,8 @@ func (c *commandLine) sizeCommand() *cobra.Command {
 		func(ctx context.Context, t *tools, r request) report.Result {
 			return showSize(ctx, t, r.Options.Flags, asked)
 		})
-	cmd.Flags().StringVar(&asked.buffers, "shared-buffers", "", "suppose shared_buffers of `SIZE`, such as 120GB (required)")
+	cmd.Flags().StringVar(&asked.buffers, "shared-buffers", "",
+		"suppose shared_buffers of `SIZE`, such as 120GB (required)")
 	cmd.Flags().IntVar(&asked.connections, "connections", 100, "suppose `N` connections, and max_connections to match")
 	cmd.Flags().StringArrayVar(&asked.settings, "set", nil, "suppose another setting, as `NAME=VALUE` (repeatable)")
 	return cmd

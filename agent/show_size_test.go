@@ -15,7 +15,8 @@ func FuzzSupposition(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if need := postgres.Estimate(pgconf.Config{Settings: settings}); need.Buffers < leastBuffers || need.Bytes <= need.Buffers {
+		if need := postgres.Estimate(pgconf.Config{Settings: settings}); need.Buffers < leastBuffers ||
+			need.Bytes <= need.Buffers {
 			t.Errorf("%v is estimated as %+v", settings, need)
 		}
 	})

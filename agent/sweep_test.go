@@ -105,7 +105,8 @@ func sweep(t *testing.T, victim, kind string) {
 		c.WantHuge(applied)
 		if applied {
 			rig.Equal(t, "the pool", rig.Pool(t), need)
-			rig.Equal(t, "the persisted count", strings.HasSuffix(rig.Read(t, "/etc/sysctl.d/zz-pghuge.conf"), fmt.Sprintf("= %d\n", need)), true)
+			rig.Equal(t, "the persisted count",
+				strings.HasSuffix(rig.Read(t, "/etc/sysctl.d/zz-pghuge.conf"), fmt.Sprintf("= %d\n", need)), true)
 			// The file and not the server: one that has its pages on try is rightly not restarted.
 			rig.Equal(t, "huge_pages", c.SQL("select setting from pg_file_settings where name = 'huge_pages'"), "on")
 		} else {

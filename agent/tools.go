@@ -86,7 +86,8 @@ func readPolicy(root safefile.Root, path string) (policy policies.Policy, err er
 		policy, err = policies.Parse(content)
 	}
 	if err != nil {
-		err = report.Refusal(finding.BadPolicy, fmt.Errorf("cannot use the policy %s: %s", path, postgres.Redact(err.Error())))
+		err = report.Refusal(finding.BadPolicy,
+			fmt.Errorf("cannot use the policy %s: %s", path, postgres.Redact(err.Error())))
 	}
 	return policy, err
 }

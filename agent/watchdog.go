@@ -94,7 +94,9 @@ func watchdog(ctx context.Context, t *tools, r request) report.Result {
 			return report.Failed(err)
 		}
 		stopped := past.LeftStopped()
-		i := slices.IndexFunc(stopped, func(i postgres.Instance) bool { return slices.Contains(r.Options.Flags.PGData, i.DataDir) })
+		i := slices.IndexFunc(stopped, func(i postgres.Instance) bool {
+			return slices.Contains(r.Options.Flags.PGData, i.DataDir)
+		})
 		if i < 0 {
 			return report.Result{}
 		}
@@ -123,7 +125,8 @@ func startStopped(ctx context.Context, t *tools, r request) report.Result {
 		return loop{t, r, past}.converge(ctx, &goal{
 			look: observe.Look{NoLoader: true}, final: true,
 			decide: func(f policies.Facts) (policies.Decision, *history.Run, error) {
-				return policies.Decision{Steps: policies.Revival(f, r.Request), State: f.State}, &history.Run{Role: plan.Refit}, nil
+				return policies.Decision{Steps: policies.Revival(f, r.Request), State: f.State},
+					&history.Run{Role: plan.Refit}, nil
 			},
 		})
 	})

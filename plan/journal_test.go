@@ -73,7 +73,8 @@ func TestDamagedAndNewerFilesAreReportedAndKept(t *testing.T) {
 		if err == nil {
 			err = j.LoadState(new(string))
 		}
-		if text := fmt.Sprint(err); !strings.Contains(text, c.want) || !strings.Contains(text, path) || root.Text(path) != strings.TrimSpace(c.content) {
+		if text := fmt.Sprint(err); !strings.Contains(text, c.want) || !strings.Contains(text, path) ||
+			root.Text(path) != strings.TrimSpace(c.content) {
 			t.Errorf("%s with %.30q: got %v, want %q and the file unchanged", c.name, c.content, err, c.want)
 		}
 	}
@@ -115,7 +116,8 @@ func TestASavedPlanHoldsFingerprintsAndNoStep(t *testing.T) {
 		must(t, Saved[string]{Request: "request", Steps: Fingerprints(steps)}.Save(root, "/plan"))
 		saved, err := Load[string](root, "/plan")
 		must(t, err, Stale(saved.Steps, Fingerprints(steps)))
-		if info, _ := root.Stat("/plan"); saved.Request != "request" || info.Mode() != 0o600 || strings.Contains(root.Text("/plan"), "hunter2") {
+		if info, _ := root.Stat("/plan"); saved.Request != "request" || info.Mode() != 0o600 ||
+			strings.Contains(root.Text("/plan"), "hunter2") {
 			t.Errorf("the plan is %v %s", info.Mode(), root.Text("/plan"))
 		}
 	}
@@ -141,9 +143,11 @@ func TestAStalePlanNamesTheFirstDifference(t *testing.T) {
 
 func TestOtherFilesAreNoSavedPlan(t *testing.T) {
 	for content, want := range map[string]string{
-		firstFormat: "not a saved plan", `{"format": 1}`: "not a saved plan", "1. grow the pool": "damaged", `{"format": 2}`: "upgrade pghuge",
+		firstFormat: "not a saved plan", `{"format": 1}`: "not a saved plan", "1. grow the pool": "damaged",
+		`{"format": 2}`: "upgrade pghuge",
 	} {
-		if _, err := Load[string](journalWith(t, "plan", content), stateDir+"/plan"); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := Load[string](journalWith(t, "plan", content), stateDir+"/plan"); !strings.Contains(fmt.Sprint(err),
+			want) {
 			t.Errorf("%.30q: got %v, want %s", content, err, want)
 		}
 	}
@@ -164,7 +168,8 @@ func FuzzStoredFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		must(t, os.WriteFile(root.Path(path), data, 0o600))
 		_ = decode(path, data, &storedState{State: new(string)})
-		if saved, err := Load[string](root, path); err == nil && (saved.Format != format || Stale(saved.Steps, slices.Clone(saved.Steps)) != nil) {
+		if saved, err := Load[string](root, path); err == nil &&
+			(saved.Format != format || Stale(saved.Steps, slices.Clone(saved.Steps)) != nil) {
 			t.Errorf("loaded %+v", saved)
 		}
 		j, err := Open[string](root, stateDir)

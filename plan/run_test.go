@@ -34,7 +34,9 @@ func (s toy) Describe() Description {
 
 func (s toy) Run(ctx context.Context, b *bench) error {
 	b.ran = append(b.ran, string(s))
-	if !b.full && !slices.ContainsFunc(Begun(open(b.t, b.root).Runs), func(r Record) bool { return r.Summary == string(s) && r.Status == started }) {
+	if !b.full && !slices.ContainsFunc(Begun(open(b.t, b.root).Runs), func(r Record) bool {
+		return r.Summary == string(s) && r.Status == started
+	}) {
 		b.t.Errorf("%s runs before the journal on disk says so", s)
 	}
 	if b.root.Exists(shortLock) {
@@ -84,7 +86,8 @@ func execute(b *bench, steps, undo string) (*Run[string], error) {
 		return change()
 	}
 	job := Job[*bench, string]{
-		Journal: open(b.t, b.root), Locks: &Locks{Root: b.root}, Host: b, Run: &Run[string]{Role: Rollback}, Steps: toys(steps),
+		Journal: open(b.t, b.root), Locks: &Locks{Root: b.root}, Host: b, Run: &Run[string]{Role: Rollback},
+		Steps:  toys(steps),
 		Before: "before", During: "during", After: "after", Announce: func(int, int, bool, Description) {},
 	}
 	if undo != "" {
@@ -105,19 +108,25 @@ func TestRunsAreJournaledAheadAndTurnBackOnFailure(t *testing.T) {
 		outcome          Outcome
 		state, err       string
 	}{
-		"success":                           {"a b", "x", "a b", Applied, "after", ""},
-		"undo in its planned order":         {"a fails b", "x start y", "a fails x start y", Undone, "before", "fails"},
-		"interrupted":                       {"interrupt b", "x y", "interrupt x y", Undone, "before", "context canceled"},
-		"interrupted in the last step":      {"a interrupt", "x", "a interrupt x", Undone, "before", "context canceled"},
-		"servers start after a bad undo":    {"fails", "x-fails y start1-fails start2", "fails x-fails start1-fails start2", Attention, "during", "fails. Then: the undo did not finish: x-fails. Then: start1-fails"},
-		"servers start without an undo":     {"fails", "unplannable start", "fails start", Attention, "during", "did not finish: unplannable"},
-		"hands off":                         {"busy b", "x start", "busy", Attention, "during", "nothing more was done"},
-		"a rollback is not interrupted":     {"interrupt b", "", "interrupt b", Applied, "after", ""},
-		"a failed rollback starts again":    {"stop fails b start", "", "stop fails start", Attention, "during", "fails"},
-		"a rollback tries a start twice":    {"stop start-fails b", "", "stop start-fails start-fails", Attention, "during", "start-fails"},
-		"a rollback keeps its hands off":    {"busy start", "", "busy", Attention, "during", "nothing more was done"},
-		"a full disk stops no undo":         {"fill b", "x start", "fill x start", Attention, "during", "disk full"},
-		"a full disk leaves no server down": {"stop fill b start", "", "stop fill start", Attention, "during", "disk full"},
+		"success":                   {"a b", "x", "a b", Applied, "after", ""},
+		"undo in its planned order": {"a fails b", "x start y", "a fails x start y", Undone, "before", "fails"},
+		"interrupted": {"interrupt b", "x y", "interrupt x y", Undone, "before",
+			"context canceled"},
+		"interrupted in the last step": {"a interrupt", "x", "a interrupt x", Undone, "before", "context canceled"},
+		"servers start after a bad undo": {"fails", "x-fails y start1-fails start2",
+			"fails x-fails start1-fails start2", Attention, "during",
+			"fails. Then: the undo did not finish: x-fails. Then: start1-fails"},
+		"servers start without an undo": {"fails", "unplannable start", "fails start", Attention, "during",
+			"did not finish: unplannable"},
+		"hands off":                      {"busy b", "x start", "busy", Attention, "during", "nothing more was done"},
+		"a rollback is not interrupted":  {"interrupt b", "", "interrupt b", Applied, "after", ""},
+		"a failed rollback starts again": {"stop fails b start", "", "stop fails start", Attention, "during", "fails"},
+		"a rollback tries a start twice": {"stop start-fails b", "", "stop start-fails start-fails", Attention,
+			"during", "start-fails"},
+		"a rollback keeps its hands off": {"busy start", "", "busy", Attention, "during", "nothing more was done"},
+		"a full disk stops no undo":      {"fill b", "x start", "fill x start", Attention, "during", "disk full"},
+		"a full disk leaves no server down": {"stop fill b start", "", "stop fill start", Attention, "during",
+			"disk full"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := &bench{t: t}

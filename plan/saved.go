@@ -62,7 +62,8 @@ func Stale(shown, now []Fingerprint) error {
 			return fmt.Errorf("it now also takes %q", now[i].Summary)
 		case shown[i].Summary != now[i].Summary:
 			return fmt.Errorf("step %d was %q and would now be %q", i+1, shown[i].Summary, now[i].Summary)
-		case shown[i].Intent == "" && shown[i].Digest != now[i].Digest, shown[i].Intent != "" && shown[i].Intent != now[i].Intent:
+		case shown[i].Intent == "" && shown[i].Digest != now[i].Digest, shown[i].Intent != "" &&
+			shown[i].Intent != now[i].Intent:
 			return fmt.Errorf("the files or settings behind %q have changed", shown[i].Summary)
 		}
 	}

@@ -18,7 +18,8 @@ type Footprint struct {
 	BufferPages, Pages size.Pages
 	// Waste is the unused end of the last page.
 	Waste size.Bytes
-	// PageTables is the lowest level of the tables once every connection has touched every page. Each has tables of its own.
+	// PageTables is the lowest level of the tables once every connection has touched every page.
+	// Each has tables of its own.
 	PageTables size.Bytes
 }
 

@@ -42,7 +42,9 @@ type Checkup struct {
 
 // Fails reports whether a cluster would stay down after an event.
 func (c Checkup) Fails(cluster ClusterPlan, event Event) bool {
-	return slices.ContainsFunc(c.Blockers(), func(f Finding) bool { return f.Cluster == cluster.Name && f.ID == failureAt[event] })
+	return slices.ContainsFunc(c.Blockers(), func(f Finding) bool {
+		return f.Cluster == cluster.Name && f.ID == failureAt[event]
+	})
 }
 
 // Check judges the host as it stands: what is on huge pages now, what is owed, and whether
@@ -58,7 +60,8 @@ func Check(f Facts, o Options, s Safeguards) Checkup {
 	for _, p := range pools {
 		// A pool that an apply left for the next boot waits for it until something else grows it.
 		p.Deferred = f.State.DeferredIn != "" && f.State.DeferredIn == f.Kernel.BootID && p.inUse && p.Target > p.Pages()
-		findings = slices.Concat(findings, checkStarts(f, judged, p), checkBoot(f, g, judged, pools, p), checkWaste(f, g, p))
+		findings = slices.Concat(findings, checkStarts(f, judged, p), checkBoot(f, g, judged, pools, p),
+			checkWaste(f, g, p))
 	}
 	findings = append(findings, checkCgroups(f, g.clusters, judged)...)
 	if f.RunInProgress {
@@ -97,7 +100,8 @@ func Status(f Facts, o Options) (d Decision, work bool) {
 	})
 	d.Findings = append(described, finding.List(standing.Findings).Where(func(f Finding) bool {
 		return f.Severity == Blocker && !closed[f.Cluster] ||
-			slices.Contains([]ID{finding.ClusterDown, finding.LeftStopped, finding.RestartOwed, finding.RunInProgress, finding.LastResort}, f.ID)
+			slices.Contains([]ID{finding.ClusterDown, finding.LeftStopped, finding.RestartOwed, finding.RunInProgress,
+				finding.LastResort}, f.ID)
 	})...).Sorted()
 	return d, work
 }
@@ -158,7 +162,8 @@ func checkUse(f Facts, policy Policy, c *cluster) (findings finding.List) {
 		findings.Warn(finding.LeftStopped, c.Name, "`pghuge apply` or `pghuge rollback` starts it.",
 			"a run of pghuge stopped it and has not started it again")
 	case c.known && !entry.Skip && (c.running || c.Service.Active == "failed"):
-		findings.Warn(finding.ClusterDown, c.Name, "Start it. If it is stopped on purpose, `pghuge apply` takes note of that.",
+		findings.Warn(finding.ClusterDown, c.Name,
+			"Start it. If it is stopped on purpose, `pghuge apply` takes note of that.",
 			"it is not running")
 	}
 	switch {
@@ -171,7 +176,8 @@ func checkUse(f Facts, policy Policy, c *cluster) (findings finding.List) {
 			"a reboot is still owed: it brings its %s", c.Size.Count(c.Pages))
 	case c.Mode == pgconf.Off:
 		setting, _ := c.Config.Lookup("huge_pages")
-		findings.Warn(finding.TurnedOff, c.Name, "`pghuge apply` turns it on; skip = true in the cluster's policy entry accepts it.",
+		findings.Warn(finding.TurnedOff, c.Name,
+			"`pghuge apply` turns it on; skip = true in the cluster's policy entry accepts it.",
 			"huge_pages is off in %s", c.Where(setting))
 	case c.needsRestart():
 		findings.Warn(finding.RestartOwed, c.Name, "Run `pghuge apply` when it may restart.",
@@ -180,7 +186,8 @@ func checkUse(f Facts, policy Policy, c *cluster) (findings finding.List) {
 	default:
 		findings = append(findings, c.fallback(f)...)
 		if c.offItsPages() && len(f.Kernel.Pools) == 0 {
-			findings.Warn(finding.NoHugePages, "", "Boot a kernel with CONFIG_HUGETLBFS.", "the kernel offers no huge pages")
+			findings.Warn(finding.NoHugePages, "", "Boot a kernel with CONFIG_HUGETLBFS.",
+				"the kernel offers no huge pages")
 		}
 	}
 	return findings

@@ -13,7 +13,8 @@ import (
 // checkSettings finds what would stop the next start whatever the pool.
 func checkSettings(f Facts, c *cluster) (findings finding.List) {
 	fails := func(format string, args ...any) {
-		findings.Block(finding.StartWouldFail, c.Name, "Correct that before it stops.", "its next start would fail: "+format, args...)
+		findings.Block(finding.StartWouldFail, c.Name, "Correct that before it stops.",
+			"its next start would fail: "+format, args...)
 	}
 	if c.LastResort {
 		// With no setting to put back, only a start by its launcher can show that the cause is gone.
@@ -21,7 +22,8 @@ func checkSettings(f Facts, c *cluster) (findings finding.List) {
 		if len(c.Overrides) == 0 {
 			severity = Blocker
 		}
-		findings.Add(severity, finding.LastResort, c.Name, "Correct the cause, then stop it with pg_ctl and start it in the usual way.",
+		findings.Add(severity, finding.LastResort, c.Name,
+			"Correct the cause, then stop it with pg_ctl and start it in the usual way.",
 			"it did not start in the usual way, and pghuge has started it with pg_ctl as a last resort")
 	}
 	switch {
@@ -103,7 +105,8 @@ func checkStarts(f Facts, judged []*cluster, p *pool) (findings finding.List) {
 		case obstacle == "":
 			findings.Note(finding.HookRefits, c.Name, "", "the start hook will grow the pool at its next start: %s", lack)
 		case c.fallsBack(f):
-			findings.Warn(finding.WouldFallBack, c.Name, fix, "its next start would be on small pages: %s, and %s", lack, obstacle)
+			findings.Warn(finding.WouldFallBack, c.Name, fix,
+				"its next start would be on small pages: %s, and %s", lack, obstacle)
 		default:
 			findings.Block(finding.StartWouldFail, c.Name, fix, "its next start would fail: %s, and %s", lack, obstacle)
 		}
@@ -119,7 +122,8 @@ func checkCgroups(f Facts, all, judged []*cluster) (findings finding.List) {
 			case found.Severity != Blocker:
 				findings = append(findings, found)
 			case c.fallsBack(f):
-				findings.Warn(finding.WouldFallBack, c.Name, found.Fix, "its next start would be on small pages: %s", found.Message)
+				findings.Warn(finding.WouldFallBack, c.Name, found.Fix,
+					"its next start would be on small pages: %s", found.Message)
 			default:
 				findings.Block(finding.StartWouldFail, c.Name, found.Fix, "its next start would fail: %s", found.Message)
 			}

@@ -100,7 +100,8 @@ func nextState(f Facts, g goal, pools pools) (State, finding.List) {
 		case g.request.Unattended:
 			next.Clusters = append(next.Clusters, old) // its volume may just not be mounted yet
 		default:
-			findings.Note(finding.ClusterReleased, "", "", "the cluster in %s is gone, so its pages are given back", old.DataDir)
+			findings.Note(finding.ClusterReleased, "", "",
+				"the cluster in %s is gone, so its pages are given back", old.DataDir)
 		}
 	}
 	if len(next.Clusters)+len(next.Pools) > 0 {

@@ -31,56 +31,86 @@ func TestDecide(t *testing.T) {
 		steps, finding string
 	}{
 		{"a fresh host", func(*model) {}, plain, "silent-fallback: needs 2100 pages"},
-		{"a pool that is a little short is idle", func(m *model) { m.Clusters = nil; m.addCluster("small", 1100); m.setPool(1024, 0) },
+		{"a pool that is a little short is idle", func(m *model) {
+			m.Clusters = nil
+			m.addCluster("small", 1100)
+			m.setPool(1024, 0)
+		},
 			"2MB:1100 sysctl:1100 huge_pages=on restart", "idle-pages: 2.0 GiB"},
 		{"others hold 6000 of 8000", func(m *model) { m.setPool(8000, 6000) },
 			"2MB:8100 sysctl:8100 huge_pages=on restart", "idle-pages-used: 2000 idle"},
-		{"a larger pool than needed stays", func(m *model) { m.setPool(5000, 0) }, "sysctl:5000 huge_pages=on restart", ""},
+		{"a larger pool than needed stays", func(m *model) { m.setPool(5000, 0) }, "sysctl:5000 huge_pages=on restart",
+			""},
 		{"a stated share and headroom are added", func(m *model) {
 			share := 2 * size.GB
 			m.Options.Policy.OtherUsers, m.Options.Policy.HeadroomPercent = &share, 10
 		}, "2MB:3334 sysctl:3334 huge_pages=on restart", ""},
-		{"a server on try that has its pages is not restarted", func(m *model) { m.settle(2100); configure(m.main, "") }, "sysctl:2100 huge_pages=on", ""},
+		{"a server on try that has its pages is not restarted",
+			func(m *model) { m.settle(2100); configure(m.main, "") }, "sysctl:2100 huge_pages=on", ""},
 		{"a grown need is met without a restart", func(m *model) { m.settle(2000) }, "2MB:2100 sysctl:2100", ""},
-		{"a lowered need waits for the server", func(m *model) { m.settle(3000) }, "sysctl:2100", "pages-still-held: holds 3000"},
+		{"a lowered need waits for the server", func(m *model) { m.settle(3000) }, "sysctl:2100",
+			"pages-still-held: holds 3000"},
 		{"a skipped cluster on try counts", func(m *model) {
 			m.addCluster("other", 100)
 			m.Options.Policy.Clusters = []ClusterPolicy{{Name: "other", Skip: true}}
 		}, "2MB:2200 sysctl:2200 huge_pages=on restart", ""},
-		{"a stopped cluster that does not start at boot gets nothing", func(m *model) { m.addCluster("old", 100).Server = nil }, plain, "cluster-idle"},
+		{"a stopped cluster that does not start at boot gets nothing",
+			func(m *model) { m.addCluster("old", 100).Server = nil }, plain, "cluster-idle"},
 
 		{"76 MiB would be left", func(m *model) {
 			m.main.Server.Segment.Resident, m.Kernel.Memory.Available = 0, twoMB.Times(2100)+76*size.MB
 		}, "refused", "memory-floor: leave 76 MiB"},
-		{"too large a share", func(m *model) { m.Options.Policy.MaxMemoryPercent = 5 }, "refused", "memory-share: limit is 5%"},
-		{"room only once the server is gone", func(m *model) { m.Kernel.Memory.Available = 2 * size.GB }, stopFirst, "memory-overlap"},
-		{"no way back after stopping first", func(m *model) { m.Kernel.Memory.Available = 2 * size.GB; configure(m.main, "huge_pages = on") },
+		{"too large a share", func(m *model) { m.Options.Policy.MaxMemoryPercent = 5 }, "refused",
+			"memory-share: limit is 5%"},
+		{"room only once the server is gone", func(m *model) { m.Kernel.Memory.Available = 2 * size.GB }, stopFirst,
+			"memory-overlap"},
+		{"no way back after stopping first", func(m *model) {
+			m.Kernel.Memory.Available = 2 * size.GB
+			configure(m.main, "huge_pages = on")
+		},
 			"refused", "memory-overlap: could not start again"},
 		{"a server that stays will touch the rest of its buffers", func(m *model) {
 			m.main.Server.Segment.Resident, m.Kernel.Memory.Available, m.NoRestart = 0, 6*size.GB, true
 		}, "refused", "memory-overlap"},
 		{"strict overcommit with room", func(m *model) { strictCommit(m, 10*size.GB) }, plain, ""},
-		{"strict overcommit with room once the server is gone", func(m *model) { strictCommit(m, 31*size.GB) }, stopFirst, "memory-overlap: commit limit"},
-		{"strict overcommit with no room", func(m *model) { strictCommit(m, 31*size.GB); m.main.Server = nil; m.main.AtBoot = true }, "refused", "strict-overcommit"},
+		{"strict overcommit with room once the server is gone", func(m *model) { strictCommit(m, 31*size.GB) },
+			stopFirst, "memory-overlap: commit limit"},
+		{"strict overcommit with no room", func(m *model) {
+			strictCommit(m,
+				31*size.GB)
+			m.main.Server = nil
+			m.main.AtBoot = true
+		}, "refused", "strict-overcommit"},
 		{"two clusters under one limit", func(m *model) {
 			limits := []kernel.Limit{{File: "slice", PageSize: twoMB, Max: twoMB.Times(2150), Binding: true}}
 			m.main.Limits, m.addCluster("other", 100).Limits = limits, limits
 		}, "refused", "cgroup-limit: slice"},
 
-		{"the default size is 1GB", func(m *model) { m.Kernel.DefaultSize = oneGB }, "1GB:5 sysctl:5 huge_pages=on restart", ""},
-		{"a 2MB count never goes to sysctl where the default is 1GB", func(m *model) { m.Kernel.DefaultSize, m.Options.Flags.PageSize = oneGB, twoMB },
+		{"the default size is 1GB", func(m *model) { m.Kernel.DefaultSize = oneGB },
+			"1GB:5 sysctl:5 huge_pages=on restart", ""},
+		{"a 2MB count never goes to sysctl where the default is 1GB", func(m *model) {
+			m.Kernel.DefaultSize, m.Options.Flags.PageSize = oneGB, twoMB
+		},
 			"2MB:2100 huge_page_size=2MB huge_pages=on restart", "not-persisted: hugepagesz=2M hugepages=2100"},
-		{"sysctl cannot be made to reserve another size", func(m *model) { m.Options.Flags.PageSize, m.Options.Policy.Reserve = oneGB, reserveSysctl },
+		{"sysctl cannot be made to reserve another size", func(m *model) {
+			m.Options.Flags.PageSize, m.Options.Policy.Reserve = oneGB, reserveSysctl
+		},
 			"refused", "not-persisted"},
 		{"arm64 with 64K pages plans in 512MB", arm64With64KPages, "512MB:9 sysctl:9 huge_pages=on restart", ""},
 		{"arm64 with 64K pages has no 1GB", func(m *model) { arm64With64KPages(m); m.Options.Flags.PageSize = oneGB },
 			"refused", "page-size-unusable: 2MB, 512MB, 16GB"},
-		{"13 has no huge_page_size", func(m *model) { m.main.Version, m.Options.Flags.PageSize = 13, oneGB }, "refused", "page-size-unusable: came with 14"},
-		{"moving between sizes gives the old pool back", func(m *model) { m.settle(2100); m.Options.Flags.PageSize = oneGB },
+		{"13 has no huge_page_size", func(m *model) { m.main.Version, m.Options.Flags.PageSize = 13, oneGB }, "refused",
+			"page-size-unusable: came with 14"},
+		{"moving between sizes gives the old pool back", func(m *model) {
+			m.settle(2100)
+			m.Options.Flags.PageSize = oneGB
+		},
 			"1GB:5 huge_page_size=1GB restart 2MB:0", ""},
-		{"pages for the next boot leave the setting alone", func(m *model) { m.AtBoot = true }, "sysctl:2100", "reboot-required"},
+		{"pages for the next boot leave the setting alone", func(m *model) { m.AtBoot = true }, "sysctl:2100",
+			"reboot-required"},
 		{"a tuned profile of a package sets another count", func(m *model) {
-			m.Sysctl = []kernel.Assignment{{Stage: kernel.Tuned, Path: "/usr/lib/tuned/db/tuned.conf", Line: 4, Pages: 10}}
+			m.Sysctl = []kernel.Assignment{{Stage: kernel.Tuned, Path: "/usr/lib/tuned/db/tuned.conf", Line: 4,
+				Pages: 10}}
 		}, "refused", "sysctl-conflict: /usr/lib/tuned/db/tuned.conf:4"},
 		{"a pool without the guard", func(m *model) { m.System.Systemd = true }, plain, "no-guard"},
 		{"a bound unit gets its node", func(m *model) {
@@ -88,7 +118,8 @@ func TestDecide(t *testing.T) {
 			m.addCluster("free", 100)
 		}, "2MB:2200map[0:50 1:2150] sysctl:2200 huge_pages=on huge_pages=on restart restart", ""},
 
-		{"a supervisor keeps the restart", func(m *model) { m.main.Supervisor = "runsv" }, "2MB:2100 sysctl:2100 huge_pages=on", "restart-owed: runsv"},
+		{"a supervisor keeps the restart", func(m *model) { m.main.Supervisor = "runsv" },
+			"2MB:2100 sysctl:2100 huge_pages=on", "restart-owed: runsv"},
 		{"a server in recovery", func(m *model) { m.main.Server.Phase = postgres.Starting }, "refused", "server-busy"},
 		{"a file shared with a cluster that is left out", func(m *model) {
 			other := m.addCluster("other", 100)
@@ -117,9 +148,12 @@ func TestOldPagesAreFreedLateOnlyWhereBothFit(t *testing.T) {
 	}{
 		"a plain restart":                 {func(*model) {}, true},
 		"a limit that ignores huge pages": {func(m *model) { m.main.Limits = []kernel.Limit{{Max: 6 * size.GB}} }, true},
-		"a limit that counts both":        {func(m *model) { m.main.Limits = []kernel.Limit{{Max: 6 * size.GB, Binding: true}} }, false},
-		"a stop that has to make room":    {func(m *model) { m.Kernel.Memory.Available = 2 * size.GB }, false},
-		"a move between huge page sizes":  {func(m *model) { m.settle(2100); m.Options.Flags.PageSize = oneGB }, false},
+		"a limit that counts both": {func(m *model) {
+			m.main.Limits = []kernel.Limit{{Max: 6 * size.GB,
+				Binding: true}}
+		}, false},
+		"a stop that has to make room":   {func(m *model) { m.Kernel.Memory.Available = 2 * size.GB }, false},
+		"a move between huge page sizes": {func(m *model) { m.settle(2100); m.Options.Flags.PageSize = oneGB }, false},
 	} {
 		m := newModel()
 		c.given(m)
@@ -143,23 +177,35 @@ func TestRefit(t *testing.T) {
 		steps, finding string
 	}{
 		{"a grown need", Whole, func(*model) {}, "2MB:2100 sysctl:2100", ""},
-		{"another cluster that does not fit", Whole, func(m *model) { m.addCluster("huge", 40000) }, "refused", "memory-share"},
+		{"another cluster that does not fit", Whole, func(m *model) { m.addCluster("huge", 40000) }, "refused",
+			"memory-share"},
 		{"does not keep this one from its pages", Barely, func(m *model) { m.addCluster("huge", 40000) }, "2MB:2100", ""},
 		{"giving up leaves on and frees the pool", GiveUp, func(*model) {}, "2MB:0", "pool-short: refuse to start"},
-		{"or degrades", GiveUp, func(m *model) { m.State.Options.Policy.Degrade = true }, "2MB:0 huge_pages=try", "degraded"},
-		{"a cgroup limit is a shortfall where it may degrade", Barely, func(m *model) { m.State.Options.Policy.Degrade = true; capAt2000(m) },
+		{"or degrades", GiveUp, func(m *model) { m.State.Options.Policy.Degrade = true }, "2MB:0 huge_pages=try",
+			"degraded"},
+		{"a cgroup limit is a shortfall where it may degrade", Barely, func(m *model) {
+			m.State.Options.Policy.Degrade = true
+			capAt2000(m)
+		},
 			"refused", "cgroup-limit"},
 		{"and otherwise withholds nothing", Whole, capAt2000, "2MB:2100 sysctl:2100", ""},
-		{"a degraded cluster comes back", Whole, func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = try") },
+		{"a degraded cluster comes back", Whole, func(m *model) {
+			m.State.Clusters[0].Degraded = true
+			configure(m.main, "huge_pages = try")
+		},
 			"2MB:2100 sysctl:2100 huge_pages=on", ""},
-		{"unless the operator has said off", Whole, func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = off") }, "2MB:0", ""},
-		{"a deferred move waits for its boot", Whole, func(m *model) { m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize = "first", oneGB },
+		{"unless the operator has said off", Whole,
+			func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = off") }, "2MB:0", ""},
+		{"a deferred move waits for its boot", Whole, func(m *model) {
+			m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize = "first", oneGB
+		},
 			"2MB:2100 sysctl:2100", ""},
 		{"or goes by the old pool if the boot brought no pages", Barely, func(m *model) {
 			m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize = "earlier", oneGB
 		}, "2MB:2100", ""},
 		{"and is finished after it", Whole, func(m *model) {
-			m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize, m.State.Pools[oneGB] = "earlier", oneGB, FirstPool{}
+			m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize, m.State.Pools[oneGB] = "earlier", oneGB,
+				FirstPool{}
 			m.Kernel.Pools[1].Counts = kernel.Counts{Total: 5, Free: 5}
 		}, "2MB:0 huge_page_size=1GB", ""},
 	} {
@@ -186,7 +232,8 @@ func TestOnlyAnAttendedRunStartsAServerThatWasLeftStopped(t *testing.T) {
 		before := m.Snapshot()
 		m.setPool(1500, 0)
 		grown := []actions.Past{{Step: &actions.Pool{Size: twoMB, Before: 1000, After: 2100}}}
-		wantDecision(t, Undo(m.Facts, Reversal{Options: m.Options, Before: before, Steps: grown, Failed: true, Unattended: unattended}), want, "")
+		wantDecision(t, Undo(m.Facts, Reversal{Options: m.Options, Before: before, Steps: grown, Failed: true,
+			Unattended: unattended}), want, "")
 		if steps := Revival(m.Facts, m.Request); (len(steps) == 0) != unattended {
 			t.Errorf("unattended %t: a refusal takes the steps %v", unattended, steps)
 		}

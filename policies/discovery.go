@@ -16,13 +16,15 @@ func leftOut(f Facts, policy Policy) (findings finding.List) {
 	}
 	for _, entry := range policy.unmatched(f.Found) {
 		if entry.DataDir == "" {
-			findings.Warn(finding.ClusterMissing, "", correct, "the policy names %q, and no cluster is called that", entry.Name)
+			findings.Warn(finding.ClusterMissing, "", correct,
+				"the policy names %q, and no cluster is called that", entry.Name)
 		}
 	}
 	for _, s := range f.Strangers {
 		switch s.Why {
 		case postgres.OtherOwner:
-			findings.Note(finding.OtherOwner, "", "To manage it, name it with --pgdata or add its user to discovery.owners.",
+			findings.Note(finding.OtherOwner, "",
+				"To manage it, name it with --pgdata or add its user to discovery.owners.",
 				"%s is left alone: its owner is not one of discovery.owners", s.What)
 		case postgres.Contained:
 			findings.Note(finding.InContainer, "", "To keep pages for it, set pool.other_users.",

@@ -76,7 +76,8 @@ func Regate(planned, now Facts, r Request, step *actions.Service) (busy string, 
 			"its settings have changed since the plan was made, and it now needs %s", c.configured.Count(need))
 	case step.Verb == actions.Restart && c.Mode == pgconf.On && need > room:
 		a.findings.Block(finding.Drift, c.Name, "Run it again.",
-			"the pool has changed since the plan was made: it needs %s and could get %d", c.configured.Count(need), max(room, 0))
+			"the pool has changed since the plan was made: it needs %s and could get %d", c.configured.Count(need),
+			max(room, 0))
 	}
 	return cmp.Or(offer.Declined, strings.Join(a.busy, "; ")), a.findings.Of(Blocker)
 }
@@ -122,7 +123,9 @@ func standbysFollow(c candidate) (a answer) {
 	if c.Replication.Standby {
 		return a
 	}
-	local := slices.DeleteFunc(slices.Clone(c.all), func(s *cluster) bool { return !s.Replication.Standby || !s.copyOf(c.cluster) })
+	local := slices.DeleteFunc(slices.Clone(c.all), func(s *cluster) bool {
+		return !s.Replication.Standby || !s.copyOf(c.cluster)
+	})
 	elsewhere := len(c.Impact.Standbys)
 	for _, standby := range local {
 		if standby.Replication.Receives {
@@ -143,7 +146,8 @@ func standbysFollow(c candidate) (a answer) {
 			if has < next {
 				a.findings.Block(finding.StandbyWouldFail, c.Name,
 					fmt.Sprintf("Set %s = %d on %s and restart that first.", name, next, standby.Name),
-					"it would come back with %s = %d, and its standby %s, which has %d, would stop replaying", name, next, standby.Name, has)
+					"it would come back with %s = %d, and its standby %s, which has %d, would stop replaying", name,
+					next, standby.Name, has)
 			}
 		}
 		if elsewhere > 0 {
@@ -165,7 +169,8 @@ func workInProgress(c candidate) answer {
 		}
 		a.busy = append(a.busy, work.What)
 		a.findings.Warn(work.ID, c.Name,
-			fmt.Sprintf("After %s (restart.timeout) the restart is left owed. --when-busy proceed does not wait.", c.options.Policy.Timeout),
+			fmt.Sprintf("After %s (restart.timeout) the restart is left owed. --when-busy proceed does not wait.",
+				c.options.Policy.Timeout),
 			"the restart waits: %s", work.What)
 	}
 	return a
@@ -177,10 +182,12 @@ func sideEffects(c candidate) (a answer) {
 		a.unchecked = []string{"which settings are pending (no SQL login)"}
 	}
 	if len(impact.Pending) > 0 {
-		a.findings.Warn(finding.PendingSettings, c.Name, "", "the restart also activates: %s", strings.Join(impact.Pending, ", "))
+		a.findings.Warn(finding.PendingSettings, c.Name, "",
+			"the restart also activates: %s", strings.Join(impact.Pending, ", "))
 	}
 	if len(impact.Unlisted) > 0 {
-		a.findings.Warn(finding.PendingSettings, c.Name, "For a list, let "+c.Owner.Name+" log in locally without a password.",
+		a.findings.Warn(finding.PendingSettings, c.Name,
+			"For a list, let "+c.Owner.Name+" log in locally without a password.",
 			"the restart also activates whatever has changed since the start in %s", strings.Join(impact.Unlisted, ", "))
 	}
 	if !c.Replication.Standby {

@@ -135,8 +135,10 @@ func deferredPools(f Facts, g goal) map[size.PageSize]bool {
 				(p.Size != f.Kernel.DefaultSize || r.Unattended || !c.target)
 		})
 		// Pages of this kind are unlikely enough that no server is stopped on the chance.
-		risky := mayWaitForBoot(f, g.policy, p) && !g.policy.budget().AllowsTaking(p.growth(p.peak), f.Kernel.Memory.Available)
-		deferred[p.Size] = p.inUse && p.Target > p.Pages() && (r.AtBoot || waiting || risky || slices.Contains(r.Short, p.Size))
+		risky := mayWaitForBoot(f, g.policy, p) &&
+			!g.policy.budget().AllowsTaking(p.growth(p.peak), f.Kernel.Memory.Available)
+		deferred[p.Size] = p.inUse && p.Target > p.Pages() &&
+			(r.AtBoot || waiting || risky || slices.Contains(r.Short, p.Size))
 	}
 	return deferred
 }
@@ -154,8 +156,10 @@ func applyChanges(f Facts, g goal, pools pools, restarts restarts) changes {
 	persist, release := persistPools(f, g.policy, pools, files, &state)
 	persist = append(persist, installHooks(f.System, g.clusters, files)...)
 	for _, c := range g.clusters {
-		if holds := c.Server.Holds(c.Size); pools.of(c.Size).Managed && c.Counted && !restarts.stops(c) && holds > c.Pages {
-			findings.Note(finding.PagesStillHeld, c.Name, "Restart it, and the start hook or the next apply gives them back.",
+		if holds := c.Server.Holds(c.Size); pools.of(c.Size).Managed && c.Counted && !restarts.stops(c) &&
+			holds > c.Pages {
+			findings.Note(finding.PagesStillHeld, c.Name,
+				"Restart it, and the start hook or the next apply gives them back.",
 				"it holds %d pages and its next start needs %d; the rest stay until it lets go", holds, c.Pages)
 		}
 		switch {

@@ -44,7 +44,8 @@ func Refit(f Facts, unit string, effort Effort) Decision {
 	}
 	starting.Counted = starting.Counted && effort != GiveUp
 	g.count = func(p *pool) size.Pages { return countForStart(f, g.clusters, starting, effort, p) }
-	// Under a limit that is too low a server dies of SIGBUS later. Without degrade, withholding its pages would be no better.
+	// Under a limit that is too low a server dies of SIGBUS later. Without degrade,
+	// withholding its pages would be no better.
 	g.findings = append(g.findings, fitCgroups(g.clusters, func(c *cluster) bool {
 		return c == starting && (c.target || c.mayDegrade(f))
 	})...)
@@ -57,7 +58,8 @@ func (c *cluster) enrolStart(f Facts, effort Effort) bool {
 	pool, _ := f.Kernel.Pool(c.Size)
 	// Until a deferred move has its pages, a start goes by the settings as they are.
 	// After the reboot, one try is made to get them.
-	waits := c.deferred && pool.Available() < c.Size.Cover(c.Need.Bytes) && (c.awaitsBoot(f.Kernel.BootID) || effort != Whole)
+	waits := c.deferred && pool.Available() < c.Size.Cover(c.Need.Bytes) &&
+		(c.awaitsBoot(f.Kernel.BootID) || effort != Whole)
 	c.Selected, c.running = true, true
 	c.degraded = c.degraded && c.Mode == pgconf.Try // any other value is the operator's
 	c.target = c.known && c.Need.Err == nil && effort != GiveUp && (c.deferred && !waits || c.degraded)
@@ -103,7 +105,8 @@ func refitChanges(f Facts, g goal, pools pools, c *cluster, effort Effort) chang
 		edits.turnOn(c)
 	case effort != GiveUp:
 	case c.Mode != pgconf.On:
-		edits.findings.Warn(finding.PoolShort, c.Name, lessMemory+"see the reasons above.", "%s, so it starts on small pages", lack)
+		edits.findings.Warn(finding.PoolShort, c.Name, lessMemory+"see the reasons above.",
+			"%s, so it starts on small pages", lack)
 	case !c.mayDegrade(f):
 		edits.findings.Warn(finding.PoolShort, c.Name, lessMemory+`set huge_pages = try; on_shortfall = "degrade" does that by itself.`,
 			"%s, and with huge_pages = on it will refuse to start", lack)
@@ -122,7 +125,8 @@ func refitChanges(f Facts, g goal, pools pools, c *cluster, effort Effort) chang
 	if effort == Whole && route(f, g.policy, p) == reserveSysctl {
 		ch.persist = files.sysctl(sysctlLines(f, g.policy, pools))
 	} else if f.Files[GuardFile].Content != nil {
-		ch.persist = files.write(GuardFile, override(p.after)) // or `sysctl --system` would shrink the pool under the server
+		ch.persist = files.write(GuardFile,
+			override(p.after)) // or `sysctl --system` would shrink the pool under the server
 	}
 	if effort == Whole && p.Managed && !p.inUse && g.policy.Reserve != reserveNone {
 		ch.release = files.releaseSysctl(&ch.state)

@@ -35,7 +35,9 @@ func Undo(f Facts, r Reversal) Decision {
 	})
 	if len(r.Keep) > 0 {
 		back.Options = f.State.Options
-		back.Clusters = slices.DeleteFunc(back.Clusters, func(m Managed) bool { return slices.Contains(r.Keep, m.DataDir) })
+		back.Clusters = slices.DeleteFunc(back.Clusters, func(m Managed) bool {
+			return slices.Contains(r.Keep, m.DataDir)
+		})
 		for _, dataDir := range r.Keep {
 			m, _ := f.State.Managed(dataDir)
 			back.Clusters = append(back.Clusters, m)
@@ -119,7 +121,8 @@ func mustLeave(current State, r Reversal, c *cluster, staying pools) bool {
 	}
 	p := staying.of(on)
 	roomAnyway := p.after <= p.Target && !r.Failed || p.Held() <= r.Before.Pools[on].Pages
-	return c.Mode == pgconf.Off || c.configured != on || c.Mode != pgconf.On && r.Before.Huge[c.DataDir] != on && !roomAnyway
+	return c.Mode == pgconf.Off || c.configured != on ||
+		c.Mode != pgconf.On && r.Before.Huge[c.DataDir] != on && !roomAnyway
 }
 
 // undoChanges takes back the system's files, and keeps of the current state what a later run needs to finish this one.
@@ -153,7 +156,8 @@ func undoChanges(f Facts, g goal, r Reversal, back State, pools pools, restarts 
 		case p.after > p.Target && !ch.unfinished && (!r.Failed || takenSince(r.Before, g.clusters, restarts, p)):
 			ch.unfinished = true
 			ch.findings.Warn(finding.PagesStillHeld, "", "Stop it, run `pghuge rollback` again, and start it.",
-				"a server that pghuge does not manage has taken %s, which stay until it lets go", p.Size.Count(p.after-p.Target))
+				"a server that pghuge does not manage has taken %s, which stay until it lets go",
+				p.Size.Count(p.after-p.Target))
 		}
 	}
 	if needed || len(r.Keep) > 0 {

@@ -15,7 +15,8 @@ const noOverride = -1
 // guardedPages is the count that the guard puts in place of the persisted one.
 func guardedPages(t *testing.T, ram size.Bytes, pageSize size.PageSize, file string) size.Pages {
 	t.Helper()
-	content, finding := Guard(kernel.Facts{DefaultSize: pageSize, Memory: kernel.Memory{Total: ram}}, actions.Content(file))
+	content, finding := Guard(kernel.Facts{DefaultSize: pageSize, Memory: kernel.Memory{Total: ram}},
+		actions.Content(file))
 	if content == nil && finding == nil {
 		return noOverride
 	}
@@ -28,7 +29,8 @@ func guardedPages(t *testing.T, ram size.Bytes, pageSize size.PageSize, file str
 
 // The comment is spelled out, since files from earlier releases stay on disk.
 func guardedFile(least string, fallback, count int64) string {
-	return fmt.Sprintf("# pghuge-guard: with less than %s of RAM, reserve %d instead\nvm.nr_hugepages = %d\n", least, fallback, count)
+	return fmt.Sprintf("# pghuge-guard: with less than %s of RAM, reserve %d instead\nvm.nr_hugepages = %d\n", least,
+		fallback, count)
 }
 
 func TestGuardOverridesOnlyAPoolThatNoLongerFits(t *testing.T) {
@@ -37,13 +39,14 @@ func TestGuardOverridesOnlyAPoolThatNoLongerFits(t *testing.T) {
 		file string
 		want size.Pages
 	}{
-		"no file":                       {size.GB, "", noOverride},
-		"no count":                      {size.GB, "#vm.nr_hugepages = 2048\n", noOverride},
-		"just enough RAM":               {6 * size.GB, guardedFile("6GB", 0, 2048), noOverride},
-		"too little RAM":                {6*size.GB - 1, guardedFile("6GB", 0, 2048), 0},
-		"other users keep their pages":  {3 * size.GB, guardedFile("6GB", 100, 2048), 100},
-		"unless those do not fit":       {3 * size.GB, guardedFile("6GB", 1000, 2048), 0},
-		"CRLF":                          {3 * size.GB, strings.ReplaceAll(guardedFile("6GB", 100, 2048), "\n", "\r\n"), 100},
+		"no file":                      {size.GB, "", noOverride},
+		"no count":                     {size.GB, "#vm.nr_hugepages = 2048\n", noOverride},
+		"just enough RAM":              {6 * size.GB, guardedFile("6GB", 0, 2048), noOverride},
+		"too little RAM":               {6*size.GB - 1, guardedFile("6GB", 0, 2048), 0},
+		"other users keep their pages": {3 * size.GB, guardedFile("6GB", 100, 2048), 100},
+		"unless those do not fit":      {3 * size.GB, guardedFile("6GB", 1000, 2048), 0},
+		"CRLF": {3 * size.GB, strings.ReplaceAll(guardedFile("6GB", 100, 2048), "\n", "\r\n"),
+			100},
 		"a policy above the default":    {4500 * size.MB, guardedFile("4400MB", 0, 2048), noOverride},
 		"the count raised by hand":      {8 * size.GB, guardedFile("6GB", 0, 4096), 0},
 		"a later line wins":             {8 * size.GB, guardedFile("6GB", 0, 2048) + "vm.nr_hugepages = 4096\n", 0},

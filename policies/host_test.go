@@ -39,9 +39,11 @@ func newModel() *model {
 func (m *model) addCluster(name string, pages size.Pages) *postgres.Cluster {
 	bytes := twoMB.Times(pages) - 8192
 	c := &postgres.Cluster{
-		Instance: postgres.Instance{Name: name, DataDir: "/" + name, ConfigFile: "/" + name + "/postgresql.conf", Version: 17, Launcher: postgres.ByPgCtl, LogFile: "/log"},
-		Server:   &postgres.Server{PID: 1, Phase: "ready", Segment: postgres.Segment{Length: bytes, Resident: bytes, PageSize: 4096}},
-		Need:     postgres.Need{Bytes: bytes},
+		Instance: postgres.Instance{Name: name, DataDir: "/" + name, ConfigFile: "/" + name + "/postgresql.conf",
+			Version: 17, Launcher: postgres.ByPgCtl, LogFile: "/log"},
+		Server: &postgres.Server{PID: 1, Phase: "ready",
+			Segment: postgres.Segment{Length: bytes, Resident: bytes, PageSize: 4096}},
+		Need: postgres.Need{Bytes: bytes},
 	}
 	configure(c, "")
 	m.Clusters = append(m.Clusters, c)
@@ -98,7 +100,8 @@ func wantDecision(t *testing.T, d Decision, steps, finding string) {
 	}
 	id, part, _ := strings.Cut(finding, ": ")
 	for _, f := range d.Findings {
-		if string(f.ID) == id && strings.Contains(f.Message+" "+f.Fix, part) && (f.Severity == Blocker) == (steps == "refused") {
+		if string(f.ID) == id && strings.Contains(f.Message+" "+f.Fix, part) &&
+			(f.Severity == Blocker) == (steps == "refused") {
 			return
 		}
 	}

@@ -26,22 +26,39 @@ func TestDecideUnderPatroni(t *testing.T) {
 		steps, finding string
 	}{
 		{name: "a replica", given: func(*model, *postgres.Member) {}, steps: restarted},
-		{name: "a leader waits", given: func(m *model, _ *postgres.Member) { lead(m, "") }, steps: owed, finding: "restart-owed: --patroni-leader"},
-		{name: "unless the policy chooses", given: func(m *model, _ *postgres.Member) { lead(m, ""); m.Options.Policy.PatroniLeader = "restart" }, steps: restarted},
-		{name: "which the flag beats", given: func(m *model, _ *postgres.Member) { lead(m, "wait"); m.Options.Policy.PatroniLeader = "restart" }, steps: owed},
-		{name: "a switchover needs a replica", given: func(m *model, _ *postgres.Member) { lead(m, "switchover") }, steps: "refused", finding: "patroni-no-candidate"},
-		{name: "no leader", given: func(_ *model, p *postgres.Member) { p.Status.Leader = "" }, steps: "refused", finding: "patroni-no-leader"},
-		{name: "a paused cluster", given: func(_ *model, p *postgres.Member) { p.Status.Paused = true }, steps: owed, finding: "patroni-paused"},
-		{name: "no answer", given: func(_ *model, p *postgres.Member) { p.Err = errors.New("refused") }, steps: kernelSide, finding: "patroni-unreachable: patronictl restart lab a"},
+		{name: "a leader waits", given: func(m *model, _ *postgres.Member) { lead(m, "") }, steps: owed,
+			finding: "restart-owed: --patroni-leader"},
+		{name: "unless the policy chooses", given: func(m *model,
+			_ *postgres.Member) {
+			lead(m, "")
+			m.Options.Policy.PatroniLeader = "restart"
+		}, steps: restarted},
+		{name: "which the flag beats", given: func(m *model,
+			_ *postgres.Member) {
+			lead(m, "wait")
+			m.Options.Policy.PatroniLeader = "restart"
+		}, steps: owed},
+		{name: "a switchover needs a replica", given: func(m *model, _ *postgres.Member) { lead(m, "switchover") },
+			steps: "refused", finding: "patroni-no-candidate"},
+		{name: "no leader", given: func(_ *model, p *postgres.Member) { p.Status.Leader = "" }, steps: "refused",
+			finding: "patroni-no-leader"},
+		{name: "a paused cluster", given: func(_ *model, p *postgres.Member) { p.Status.Paused = true }, steps: owed,
+			finding: "patroni-paused"},
+		{name: "no answer", given: func(_ *model, p *postgres.Member) { p.Err = errors.New("refused") },
+			steps: kernelSide, finding: "patroni-unreachable: patronictl restart lab a"},
 		{name: "a stopped member", given: func(m *model, p *postgres.Member) {
 			p.Err, p.Runs, m.main.Server, m.main.AtBoot = errors.New("not running"), false, nil, true
 		}, steps: owed},
-		{name: "no room beside the server", given: func(m *model, _ *postgres.Member) { m.Kernel.Memory.Available = 2 * size.GB }, steps: "refused", finding: "memory-overlap: Patroni"},
-		{name: "an edit that was never reloaded", yaml: "  parameters: {huge_pages: on}\n", given: func(*model, *postgres.Member) {}, steps: restarted},
+		{name: "no room beside the server",
+			given: func(m *model, _ *postgres.Member) { m.Kernel.Memory.Available = 2 * size.GB }, steps: "refused",
+			finding: "memory-overlap: Patroni"},
+		{name: "an edit that was never reloaded", yaml: "  parameters: {huge_pages: on}\n",
+			given: func(*model, *postgres.Member) {}, steps: restarted},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			root := safefile.Root{Dir: t.TempDir()}
-			if err := os.WriteFile(root.Path("/a.yml"), []byte("scope: lab\nname: a\npostgresql:\n  data_dir: /main\n"+test.yaml), 0o600); err != nil {
+			if err := os.WriteFile(root.Path("/a.yml"),
+				[]byte("scope: lab\nname: a\npostgresql:\n  data_dir: /main\n"+test.yaml), 0o600); err != nil {
 				t.Fatal(err)
 			}
 			config, err := patroni.Load(root, "/a.yml", nil)
@@ -49,7 +66,8 @@ func TestDecideUnderPatroni(t *testing.T) {
 				t.Fatal(err)
 			}
 			m := newModel()
-			m.main.Launcher, m.main.Patroni = postgres.ByPatroni, &postgres.Member{Config: config, Runs: true, Status: patroni.Status{Leader: "b"}}
+			m.main.Launcher, m.main.Patroni = postgres.ByPatroni,
+				&postgres.Member{Config: config, Runs: true, Status: patroni.Status{Leader: "b"}}
 			configure(m.main, "")
 			test.given(m, m.main.Patroni)
 			wantDecision(t, Decide(m.Facts, m.Request), test.steps, test.finding)

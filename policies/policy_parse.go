@@ -58,7 +58,8 @@ func checkClusterEntries(clusters []ClusterPolicy) error {
 	for i, c := range clusters {
 		byName := c.Name != "" && c.ConfigFile == "" && c.BinDir == "" && c.Unit == ""
 		if c.DataDir == "" && !byName {
-			return fmt.Errorf("[[cluster]] number %d needs data_dir; a name alone serves only for page_size and skip", i+1)
+			return fmt.Errorf("[[cluster]] number %d needs data_dir; a name alone serves only for page_size and skip",
+				i+1)
 		}
 		id := [2]string{"data_dir", c.DataDir}
 		if c.DataDir == "" {

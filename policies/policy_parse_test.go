@@ -98,7 +98,8 @@ func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
 }
 
 func TestHeadroomMayBeASize(t *testing.T) {
-	if got, err := Parse([]byte(`pool.headroom = "64M"`)); got.Headroom != 64*size.MB || got.HeadroomPercent != 0 || err != nil {
+	if got, err := Parse([]byte(`pool.headroom = "64M"`)); got.Headroom != 64*size.MB || got.HeadroomPercent != 0 ||
+		err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -254,13 +255,15 @@ func FuzzPolicy(f *testing.F) {
 		}
 		// The start hook reads the policy from the state.
 		var stored Policy
-		if data, err := json.Marshal(p); err != nil || json.Unmarshal(data, &stored) != nil || !reflect.DeepEqual(stored, p) {
+		if data, err := json.Marshal(p); err != nil || json.Unmarshal(data, &stored) != nil ||
+			!reflect.DeepEqual(stored, p) {
 			t.Errorf("%+v is stored as %+v, %v", p, stored, err)
 		}
 		if strings.ContainsAny(text, "\r\ufeff") {
 			return
 		}
-		if windows, err := Parse([]byte("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))); err != nil || !reflect.DeepEqual(windows, p) {
+		if windows, err := Parse([]byte("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))); err != nil ||
+			!reflect.DeepEqual(windows, p) {
 			t.Errorf("saved on Windows, %+v becomes %+v, %v", p, windows, err)
 		}
 	})

@@ -97,7 +97,9 @@ func fit(k kernel.Facts, g goal, pools pools, restarts restarts) (Budget, findin
 	return budget, findings
 }
 
-func fitRAM(m kernel.Memory, limits kernel.Budget, need demand, after Budget, mayStop bool) (whyStop string, fs finding.List) {
+func fitRAM(
+	m kernel.Memory, limits kernel.Budget, need demand, after Budget, mayStop bool,
+) (whyStop string, fs finding.List) {
 	if !limits.AllowsShare(after.InPools, m.Total) {
 		fs.Block(finding.MemoryShare, "", lessMemory+"raise pool.max_memory_percent.",
 			"the pools would take %s, %d%% of %s RAM, and the limit is %d%%",
@@ -111,9 +113,11 @@ func fitRAM(m kernel.Memory, limits kernel.Budget, need demand, after Budget, ma
 			"the pools would leave %s available, and %s must stay", max(after.Available, 0), limits.MinFree)
 	case need.peak <= 0 || limits.AllowsTaking(need.peak, available):
 	case mayStop && limits.AllowsTaking(need.taken, available):
-		whyStop = fmt.Sprintf("the pool needs %s and only %s is available beside the running server", need.peak, available)
+		whyStop = fmt.Sprintf("the pool needs %s and only %s is available beside the running server", need.peak,
+			available)
 	default:
-		fs.Block(finding.MemoryOverlap, "", "Let pghuge restart the server, or reserve the pages at the next boot with --at-boot.",
+		fs.Block(finding.MemoryOverlap, "",
+			"Let pghuge restart the server, or reserve the pages at the next boot with --at-boot.",
 			"the pool needs %s and only %s is available while the server keeps its small pages; %s must stay",
 			need.peak, max(available, 0), limits.MinFree)
 	}
@@ -130,7 +134,8 @@ func fitCommit(m kernel.Memory, limits kernel.Budget, need demand) (whyStop stri
 	switch {
 	case m.CommitRatio == 0 || need.peak > 0 && limits.AllowsCommit(m, m.Committed, need.peak):
 	case !fits:
-		fs.Block(finding.StrictOvercommit, "", "Raise vm.overcommit_ratio, add swap, lower shared_buffers, or let pghuge restart the server.",
+		fs.Block(finding.StrictOvercommit, "",
+			"Raise vm.overcommit_ratio, add swap, lower shared_buffers, or let pghuge restart the server.",
 			"with vm.overcommit_memory = 2 the pool would lower the commit limit to %s, with %s committed, and %s must stay",
 			m.CommitLimitAfter(growth), committed, limits.MinFree)
 	case need.peak > 0:
@@ -146,7 +151,8 @@ func vetStopFirst(k kernel.Facts, pools pools, restarts restarts) (findings find
 		if p.after > p.Pages() && p.Size > k.DefaultSize {
 			findings.Block(finding.MemoryOverlap, "",
 				"Use `pghuge apply --at-boot --page-size "+p.Size.String()+"`, and reboot.",
-				"the %s pool fits only once the server has stopped, and the kernel may have no such pages to give then", p.Size)
+				"the %s pool fits only once the server has stopped, and the kernel may have no such pages to give then",
+				p.Size)
 		}
 	}
 	for _, c := range restarts {

@@ -15,7 +15,9 @@ import (
 
 // order puts the steps of every mode in sequence. A setting comes after the pages that it relies on,
 // pages go only after the servers that hold them, and one server is down at a time.
-func order(k kernel.Facts, g goal, pools pools, restarts restarts, c changes, stopFirst bool) ([]actions.Step, finding.List) {
+func order(
+	k kernel.Facts, g goal, pools pools, restarts restarts, c changes, stopFirst bool,
+) ([]actions.Step, finding.List) {
 	var steps []actions.Step
 	resizer, settings := newResizer(k, g.clusters, pools), maps.Clone(c.settings)
 	resize := func(count func(*pool) size.Pages) { steps = append(steps, resizer.resize(count)...) }

@@ -44,7 +44,8 @@ func chooseRestarts(f Facts, g goal) (chosen restarts, gates map[*cluster]*Gate,
 				chosen = append(chosen, restart{c, true, offer.How})
 				continue
 			}
-			findings.Warn(finding.RestartOwed, c.Name, cmp.Or(offer.Fix, g.again), "a restart is still owed: %s", offer.Declined)
+			findings.Warn(finding.RestartOwed, c.Name, cmp.Or(offer.Fix, g.again),
+				"a restart is still owed: %s", offer.Declined)
 		}
 		if c.needsRestart() || c.target && !g.request.Unattended {
 			findings = append(findings, startFaults(c, Warning)...)
@@ -53,7 +54,8 @@ func chooseRestarts(f Facts, g goal) (chosen restarts, gates map[*cluster]*Gate,
 			// A launcher that keeps retrying would take the pages as soon as the server is back on try.
 			starts = append(starts, restart{cluster: c, stop: c.Abilities().Retrying && !c.target && why == ""})
 			if c.Server == nil {
-				findings.Warn(finding.LeftStopped, c.Name, "", "a run that broke off left it stopped, so this one starts it")
+				findings.Warn(finding.LeftStopped, c.Name, "",
+					"a run that broke off left it stopped, so this one starts it")
 			}
 		}
 	}
@@ -98,7 +100,8 @@ func forbidden(f Facts, g goal, c *cluster) (why, fix string) {
 	case entry.Skip:
 		return "its policy entry says skip = true", "Restart it yourself, or remove that."
 	case lost >= 0 && !named:
-		return fmt.Sprintf("the policy skips %q, which matches no cluster and may mean this one", unmatched[lost].label()),
+		return fmt.Sprintf("the policy skips %q, which matches no cluster and may mean this one",
+				unmatched[lost].label()),
 			"Correct or remove that [[cluster]] entry, or name this cluster with --cluster."
 	case f.System.TooEarly[c.Unit]:
 		return "the system is too early in its boot for a restart to finish", ""

@@ -52,7 +52,8 @@ func (e *fileEditor) write(path string, content actions.Content) []actions.Step 
 		return nil
 	}
 	return []actions.Step{&actions.File{
-		Path: path, Before: file.Content, After: content, OwnDir: file.NoDir, Unit: strings.HasPrefix(path, "/etc/systemd/"),
+		Path: path, Before: file.Content, After: content, OwnDir: file.NoDir,
+		Unit: strings.HasPrefix(path, "/etc/systemd/"),
 	}}
 }
 

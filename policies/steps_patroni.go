@@ -35,7 +35,8 @@ func (e patroniYAML) writable(c *cluster) bool {
 		}
 		fix := fmt.Sprintf("Apply again once it answers, or: put %s under postgresql.parameters in %s (not in the DCS); "+
 			"run `patronictl reload %s`, then `patronictl restart %[3]s`.",
-			setting, cmp.Or(config.Path, "the member's own YAML"), cmp.Or(config.Scope, "SCOPE")+" "+cmp.Or(config.Name, "MEMBER"))
+			setting, cmp.Or(config.Path, "the member's own YAML"),
+			cmp.Or(config.Scope, "SCOPE")+" "+cmp.Or(config.Name, "MEMBER"))
 		e.findings.Warn(finding.PatroniUnreachable, c.Name, fix, "only the pool is set up: %v", c.Patroni.Err)
 	}
 	return !unreachable(c)
@@ -82,9 +83,12 @@ func (e patroniYAML) edit(c *cluster, edit patroni.Edit, revert bool) (*actions.
 // finish plans the reloads that a run which broke off after editing the YAML did not get to.
 func (e patroniYAML) finish(c *cluster) {
 	for _, name := range []string{"huge_page_size", "huge_pages"} {
-		edited := slices.ContainsFunc(e.steps[c], func(s actions.Step) bool { return s.(*actions.MemberSetting).Edit.Name == name })
+		edited := slices.ContainsFunc(e.steps[c], func(s actions.Step) bool {
+			return s.(*actions.MemberSetting).Edit.Name == name
+		})
 		p := e.member(c)
-		if edited || p.Err != nil || postgres.SameValue(p.Written[name], patroni.Merge(p.Dynamic, p.Config.Parameters)[name]) {
+		if edited || p.Err != nil || postgres.SameValue(p.Written[name],
+			patroni.Merge(p.Dynamic, p.Config.Parameters)[name]) {
 			continue
 		}
 		if step, err := e.edit(c, patroni.Edit{Name: name}, false); err == nil {

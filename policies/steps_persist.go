@@ -40,7 +40,8 @@ func persistPools(f Facts, policy Policy, pools pools, files *fileEditor, next *
 	reserved := policy.Reserve != reserveNone || f.State.Options != nil && f.State.Options.Policy.Reserve != reserveNone
 	switch p := pools.of(f.Kernel.DefaultSize); {
 	case route(f, policy, p) == reserveSysctl:
-		add = slices.Concat(add, files.sysctl(sysctlLines(f, policy, pools)), files.disableRivals(f.Sysctl, p, false, next))
+		add = slices.Concat(add, files.sysctl(sysctlLines(f, policy, pools)),
+			files.disableRivals(f.Sysctl, p, false, next))
 		files.findings = append(files.findings, sysctlRisks(f.System)...)
 	case counts[p.Size] > 0:
 		add = slices.Concat(add, files.sysctl(""), files.disableRivals(f.Sysctl, p, true, next))

@@ -89,7 +89,8 @@ func (r *resizer) place(p *plannedPool, count size.Pages) layout {
 	}
 	if rest < 0 {
 		r.findings.Block(finding.NumaBinding, "", "Stop the programs that use them, or raise pool.headroom.",
-			"cannot move %d pages of %s to the node that a cluster is bound to: they are in use on another", -rest, p.Size)
+			"cannot move %d pages of %s to the node that a cluster is bound to: they are in use on another", -rest,
+			p.Size)
 		return nil
 	}
 	// What nobody is bound to is spread evenly.

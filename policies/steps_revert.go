@@ -61,7 +61,8 @@ func revertFiles(f Facts, policy Policy, r Reversal, pools pools, files *fileEdi
 
 	for _, path := range slices.Sorted(maps.Keys(contents)) {
 		planned := files.write(path, contents[path])
-		if file, read := f.Files[path]; len(planned) == 0 && ownDir[path] && contents[path] == nil && read && !file.NoDir {
+		if file, read := f.Files[path]; len(planned) == 0 && ownDir[path] && contents[path] == nil && read &&
+			!file.NoDir {
 			planned = []actions.Step{&actions.File{Path: path}} // a run got as far as the directory
 		}
 		for _, step := range planned {

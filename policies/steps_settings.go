@@ -121,12 +121,14 @@ func (e configFiles) set(c *cluster, name, value, shows string) {
 	})
 	switch {
 	case path == "":
-		e.findings.Block(finding.SettingOverridden, c.Name, "Remove it there; a running server then needs a restart by hand.",
+		e.findings.Block(finding.SettingOverridden, c.Name,
+			"Remove it there; a running server then needs a restart by hand.",
 			"%s = %s is set by %s, which beats every file", name, winner.Value, c.Where(winner))
 	case c.ReadOnly[path] != nil:
 		e.findings.Block(finding.ConfigReadOnly, c.Name,
 			"Let "+c.Owner.Name+" write the file and its directory, or set postgres.edit_config = false and make the edit yourself.",
-			"%s cannot edit %s, and pghuge does not use root's rights on a cluster's files: %v", c.Owner.Name, path, c.ReadOnly[path])
+			"%s cannot edit %s, and pghuge does not use root's rights on a cluster's files: %v", c.Owner.Name, path,
+			c.ReadOnly[path])
 	case sharing >= 0:
 		e.findings.Block(finding.ConfigShared, c.Name,
 			"Select both with the same page size, or set "+name+" in a file of this cluster's own.",
@@ -153,7 +155,8 @@ func (e configFiles) revert(c *cluster, past []actions.Past) {
 		} else if step, after := setting.Reversal(c.Instance, e.content(c, setting.Path)); step != nil {
 			e.steps[c], e.edited[setting.Path] = append(e.steps[c], step), after
 		} else if s, ok := c.Config.Lookup(setting.Edit.Name); ok && record.Done && s.Value != setting.Edit.Value {
-			e.findings.Note(finding.SettingKept, c.Name, "", "%s was changed since, in %s, and stays as it is", s.Name, c.Where(s))
+			e.findings.Note(finding.SettingKept, c.Name, "",
+				"%s was changed since, in %s, and stays as it is", s.Name, c.Where(s))
 		}
 	}
 }

@@ -62,7 +62,9 @@ func sysctlRisks(sys System) (findings finding.List) {
 
 // disableRivals comments out other people's lines that would set the pool after we have, even to today's count:
 // tomorrow's will differ. With all set, every line would, since our count is on the command line.
-func (e *fileEditor) disableRivals(assignments []kernel.Assignment, p *pool, all bool, next *State) (steps []actions.Step) {
+func (e *fileEditor) disableRivals(
+	assignments []kernel.Assignment, p *pool, all bool, next *State,
+) (steps []actions.Step) {
 	lines := map[string][]string{}
 	var paths []string
 	for _, a := range assignments {

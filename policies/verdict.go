@@ -105,5 +105,6 @@ func (e Exposure) judge(p kernel.Platform, c *postgres.Cluster) (Verdict, string
 	case p.Preemption.Source == kernel.FromCmdline && p.Major() >= firstPreempting:
 		return undecided, fmt.Sprintf("%s; only preempt=%s speaks for the mode, and mainline %d.0 and later reject that", load, mode, firstPreempting)
 	}
-	return exposedAfterUpgrade, fmt.Sprintf("%s; preemption is %s now, a mode that mainline %d.0 and later lack", load, mode, firstPreempting)
+	return exposedAfterUpgrade, fmt.Sprintf("%s; preemption is %s now, a mode that mainline %d.0 and later lack", load,
+		mode, firstPreempting)
 }

@@ -26,14 +26,19 @@ func TestVerdicts(t *testing.T) {
 		want   Verdict
 		reason string
 	}{
-		"as published":            {func(*host) {}, exposed, "122.6 GiB on small pages for up to 1024 connections on 96 CPUs, under lazy"},
-		"on huge pages":           {func(h *host) { h.Server.Huge = true }, protected, "on huge pages"},
-		"before its upgrade":      {running("6.19.0", kernel.PreemptNone, kernel.FromConfig), exposedAfterUpgrade, "none now"},
-		"voluntary":               {running("6.12.0", kernel.PreemptVoluntary, kernel.FromLog), exposedAfterUpgrade, "voluntary now"},
-		"an old, full kernel":     {running("6.1.0", kernel.PreemptFull, kernel.FromDebugfs), exposed, "under full"},
-		"a vendor's 7.3 has none": {running("7.3.0", kernel.PreemptNone, kernel.FromLog), exposedAfterUpgrade, "none now"},
-		"7.0 was asked for none":  {running("7.0.0", kernel.PreemptNone, kernel.FromCmdline), undecided, "reject"},
-		"6.12 was asked for none": {running("6.12.0", kernel.PreemptNone, kernel.FromCmdline), exposedAfterUpgrade, "none now"},
+		"as published": {func(*host) {}, exposed,
+			"122.6 GiB on small pages for up to 1024 connections on 96 CPUs, under lazy"},
+		"on huge pages": {func(h *host) { h.Server.Huge = true }, protected, "on huge pages"},
+		"before its upgrade": {running("6.19.0", kernel.PreemptNone, kernel.FromConfig), exposedAfterUpgrade,
+			"none now"},
+		"voluntary": {running("6.12.0", kernel.PreemptVoluntary, kernel.FromLog), exposedAfterUpgrade,
+			"voluntary now"},
+		"an old, full kernel": {running("6.1.0", kernel.PreemptFull, kernel.FromDebugfs), exposed, "under full"},
+		"a vendor's 7.3 has none": {running("7.3.0", kernel.PreemptNone, kernel.FromLog), exposedAfterUpgrade,
+			"none now"},
+		"7.0 was asked for none": {running("7.0.0", kernel.PreemptNone, kernel.FromCmdline), undecided, "reject"},
+		"6.12 was asked for none": {running("6.12.0", kernel.PreemptNone, kernel.FromCmdline), exposedAfterUpgrade,
+			"none now"},
 		"no evidence of the mode": {running("7.0.0", "", ""), undecided, "the preemption mode"},
 		"8GB":                     {sized(8 * size.GB), exposed, "8.0 GiB"},
 		"just under 8GB":          {sized(8*size.GB - 1), lowRisk, "under 8GB"},
@@ -49,8 +54,11 @@ func TestVerdicts(t *testing.T) {
 		"PostgreSQL 19":           {func(h *host) { h.Version = 19 }, lowRisk, "freelist"},
 		"on, restart owed":        {set("max_connections = 1024\nhuge_pages = on"), exposed, ""},
 		"stopped on try":          {func(h *host) { h.Server = nil }, exposed, ""},
-		"stopped on on":           {func(h *host) { h.Server = nil; set("huge_pages = on")(h) }, protected, "or not at all"},
-		"closed to this user": {func(h *host) { h.ConfigErr, h.Server.Segment = errors.New("denied"), postgres.Segment{} },
+		"stopped on on": {func(h *host) { h.Server = nil; set("huge_pages = on")(h) }, protected,
+			"or not at all"},
+		"closed to this user": {func(h *host) {
+			h.ConfigErr, h.Server.Segment = errors.New("denied"), postgres.Segment{}
+		},
 			undecided, "shared memory or its max_connections"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -19,7 +19,9 @@ const samples = 10
 
 // round starts the server on one kind of page and measures it. There is no warm-up:
 // the first touch of each buffer is the cost in question. tick is called now and then with the share that is done.
-func (c *cluster) round(ctx context.Context, side Side, defaultSize size.PageSize, tick func(done float64)) (Round, error) {
+func (c *cluster) round(
+	ctx context.Context, side Side, defaultSize size.PageSize, tick func(done float64),
+) (Round, error) {
 	r, settings := Round{Side: side, PageSize: size.PageSize(os.Getpagesize())}, []string{"huge_pages=off"}
 	if side == Huge {
 		if r.PageSize, settings = c.settings.PageSize, []string{"huge_pages=on"}; r.PageSize != defaultSize {

@@ -72,7 +72,8 @@ func (c Change) Run(ctx context.Context, root safefile.Root, run command.Runner)
 	}
 	for _, args := range c.Regenerate {
 		if err := runTool(ctx, run, args); err != nil {
-			return fmt.Errorf("cannot regenerate the boot entries: %w. Make `%s` work before the next reboot", err, shown(args))
+			return fmt.Errorf("cannot regenerate the boot entries: %w. Make `%s` work before the next reboot", err,
+				shown(args))
 		}
 	}
 	if problem := c.verify(Read(ctx, root, run, c.ArchDefault)); problem != "" {

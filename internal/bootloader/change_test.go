@@ -9,17 +9,22 @@ import (
 )
 
 var hosts = map[string]func(*testing.T) *host{
-	"grub":                      func(t *testing.T) *host { return grubHost(t) },
-	"grubby":                    func(t *testing.T) *host { return grubbyHost(t, "root=/dev/vda ro ") },
-	"systemd-boot":              func(t *testing.T) *host { return systemdBootHost(t, files{kernelCmdline: "root=/dev/vda ro\n"}) },
+	"grub":   func(t *testing.T) *host { return grubHost(t) },
+	"grubby": func(t *testing.T) *host { return grubbyHost(t, "root=/dev/vda ro ") },
+	"systemd-boot": func(t *testing.T) *host {
+		return systemdBootHost(t, files{kernelCmdline: "root=/dev/vda ro\n"})
+	},
 	"systemd-boot with no file": func(t *testing.T) *host { return systemdBootHost(t) },
-	"proxmox":                   func(t *testing.T) *host { return proxmoxHost(t, efiVariable("LoaderInfo", "systemd-boot 252")) },
+	"proxmox": func(t *testing.T) *host {
+		return proxmoxHost(t, efiVariable("LoaderInfo", "systemd-boot 252"))
+	},
 }
 
 func TestAKilledRunIsCompletedInEitherDirection(t *testing.T) {
 	for name, build := range hosts {
 		for run, c := range map[string]struct{ from, to Counts }{
-			"apply": {nil, Counts{large: 4}}, "change of size": {Counts{small: 9}, Counts{large: 4}}, "rollback": {Counts{large: 4}, nil},
+			"apply": {nil, Counts{large: 4}}, "change of size": {Counts{small: 9}, Counts{large: 4}},
+			"rollback": {Counts{large: 4}, nil},
 		} {
 			t.Run(name+"/"+run, func(t *testing.T) {
 				for step := 1; ; step++ {
@@ -82,7 +87,9 @@ func TestAStaleChangeWritesNothing(t *testing.T) {
 
 func TestAFailedToolIsExplained(t *testing.T) {
 	h := grubHost(t)
-	h.tools["update-grub"] = func([]string) (string, error) { return "No space left on device", errors.New("exit status 1") }
+	h.tools["update-grub"] = func([]string) (string, error) {
+		return "No space left on device", errors.New("exit status 1")
+	}
 	h.fails(h.try(Counts{large: 4}), "No space left on device. Make `update-grub` work")
 }
 
@@ -127,7 +134,8 @@ func TestTheActiveLoaderIsChosenAmongSeveral(t *testing.T) {
 		{both(), GRUB, ""},
 		{both(efiVariable("LoaderInfo", "GRUB 2.12")), GRUB, ""},
 		{both(efiVariable("LoaderInfo", "systemd-boot 257")), SystemdBoot, ""},
-		{both(efiVariable("LoaderInfo", "systemd-boot 257"), efiVariable("StubInfo", "systemd-stub 257")), Unknown, "unified kernel image"},
+		{both(efiVariable("LoaderInfo", "systemd-boot 257"), efiVariable("StubInfo", "systemd-stub 257")), Unknown,
+			"unified kernel image"},
 		{both(efiVariable("LoaderInfo", "Limine 9")), Unknown, "Limine"},
 		{both(direct), Unknown, "neither GRUB nor systemd-boot"},
 		{both(files{"/proc/cmdline": "BOOT_IMAGE=/vmlinuz initrd=/initrd"}), Unknown, "neither GRUB nor systemd-boot"},
@@ -139,7 +147,8 @@ func TestTheActiveLoaderIsChosenAmongSeveral(t *testing.T) {
 		c.h.equal(string(config.Loader), string(c.want))
 		c.h.contains(config.Why, c.why)
 		if c.want == Unknown {
-			c.h.fails(c.h.try(Counts{large: 4}), "by hand, in place of any for the same page size: hugepagesz=1G hugepages=4")
+			c.h.fails(c.h.try(Counts{large: 4}),
+				"by hand, in place of any for the same page size: hugepagesz=1G hugepages=4")
 			c.h.apply(nil)
 		}
 	}

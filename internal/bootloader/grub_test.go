@@ -53,7 +53,8 @@ func (h *host) generateGrub(path string) error {
 var startedByGrub = files{"/proc/cmdline": "BOOT_IMAGE=/vmlinuz-6.12 root=/dev/vda ro\n"}
 
 func grubHost(t *testing.T, trees ...files) *host {
-	h := newHost(t, append([]files{startedByGrub, {"/usr/sbin/update-grub": "", grubDefaults: "GRUB_CMDLINE_LINUX_DEFAULT=\"quiet\"\n"}}, trees...)...)
+	h := newHost(t, append([]files{startedByGrub,
+		{"/usr/sbin/update-grub": "", grubDefaults: "GRUB_CMDLINE_LINUX_DEFAULT=\"quiet\"\n"}}, trees...)...)
 	h.tools["update-grub"] = func([]string) (string, error) { return "", h.generateGrub(grubCfg) }
 	h.must(h.generateGrub(grubCfg))
 	return h
@@ -75,18 +76,23 @@ func TestGrubKeepsPairsWholeAndGivesTheirsBack(t *testing.T) {
 		want                 string
 	}{
 		{"nothing there", "", "", Counts{large: 4, small: 9}, "hugepagesz=2M hugepages=9 hugepagesz=1G hugepages=4"},
-		{"another size", "", "hugepagesz=1G hugepages=4 quiet", Counts{small: 9}, "hugepagesz=1G hugepages=4 quiet hugepagesz=2M hugepages=9"},
+		{"another size", "", "hugepagesz=1G hugepages=4 quiet", Counts{small: 9},
+			"hugepagesz=1G hugepages=4 quiet hugepagesz=2M hugepages=9"},
 		{"our size", "", "hugepagesz=1G hugepages=2 quiet", Counts{large: 4}, "quiet hugepagesz=1G hugepages=4"},
-		{"our size in the other variable", "a hugepagesz=1048576k hugepages=0:1,1:1", "b", Counts{large: 4}, "a b hugepagesz=1G hugepages=4"},
-		{"a pair across the variables", "hugepagesz=1G", "hugepages=2 hugepagesz=2M hugepages=3", Counts{large: 4}, "hugepagesz=2M hugepages=3 hugepagesz=1G hugepages=4"},
+		{"our size in the other variable", "a hugepagesz=1048576k hugepages=0:1,1:1", "b", Counts{large: 4},
+			"a b hugepagesz=1G hugepages=4"},
+		{"a pair across the variables", "hugepagesz=1G", "hugepages=2 hugepagesz=2M hugepages=3", Counts{large: 4},
+			"hugepagesz=2M hugepages=3 hugepagesz=1G hugepages=4"},
 		{"a bare count of our size", "hugepages=5", "", Counts{small: 9}, "hugepagesz=2M hugepages=9"},
 		{"a bare count of another size", "", "hugepages=5", Counts{large: 4}, "hugepages=5 hugepagesz=1G hugepages=4"},
-		{"our size is the default", "hugepages=2", "default_hugepagesz=1G", Counts{large: 4}, "default_hugepagesz=1G hugepagesz=1G hugepages=4"},
+		{"our size is the default", "hugepages=2", "default_hugepagesz=1G", Counts{large: 4},
+			"default_hugepagesz=1G hugepagesz=1G hugepages=4"},
 		{"arguments for init", "", "a -- hugepages=1", Counts{small: 9}, "a hugepagesz=2M hugepages=9 -- hugepages=1"},
 		{"arguments for init in the other variable", "-- a", "b", Counts{small: 9}, "hugepagesz=2M hugepages=9 -- a b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			h := grubHost(t, files{grubDefaults: fmt.Sprintf("GRUB_CMDLINE_LINUX=%q\nGRUB_CMDLINE_LINUX_DEFAULT=%q\n", c.common, c.normal)})
+			h := grubHost(t, files{grubDefaults: fmt.Sprintf("GRUB_CMDLINE_LINUX=%q\nGRUB_CMDLINE_LINUX_DEFAULT=%q\n",
+				c.common, c.normal)})
 			before := h.snapshot()
 			h.apply(c.ours)
 			h.boots("root=/dev/vda ro " + c.want)
@@ -98,7 +104,8 @@ func TestGrubKeepsPairsWholeAndGivesTheirsBack(t *testing.T) {
 func TestGrubRefusesALaterFileThatOverwrites(t *testing.T) {
 	h := grubHost(t)
 	h.apply(Counts{large: 4})
-	h.write(dropInDir+"/zzz.cfg", "# GRUB_CMDLINE_LINUX_DEFAULT=old\nGRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT a\"\n")
+	h.write(dropInDir+"/zzz.cfg",
+		"# GRUB_CMDLINE_LINUX_DEFAULT=old\nGRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT a\"\n")
 	h.apply(Counts{large: 5})
 	h.write(dropInDir+"/zzz.cfg", "GRUB_CMDLINE_LINUX_DEFAULT='a'")
 	h.fails(h.try(Counts{large: 5}), "zzz.cfg is read after")
@@ -136,7 +143,8 @@ func TestGrubFindsTheDefaultEntry(t *testing.T) {
 		"0": "quiet", "gone": "quiet", "1>0": "quiet", "Advanced>1": "single", "Another Linux": "vdb", "2": "vdb",
 		"gnulinux-advanced-x>gnulinux-6.1-recovery-x": "single", "${saved_entry}": "vdb",
 	} {
-		h := grubHost(t, files{dropInDir + "/a.cfg": "GRUB_DEFAULT='" + chosen + "'", "/boot/grub/grubenv": "# GRUB Environment Block\nsaved_entry=2\n###"})
+		h := grubHost(t, files{dropInDir + "/a.cfg": "GRUB_DEFAULT='" + chosen + "'",
+			"/boot/grub/grubenv": "# GRUB Environment Block\nsaved_entry=2\n###"})
 		h.contains(h.read().Cmdline, want)
 		if want != "quiet" {
 			h.fails(h.try(Counts{large: 4}), "by default")

@@ -25,9 +25,10 @@ const (
 // flattens the shell in /etc/default/grub, some versions overwrite
 // GRUB_CMDLINE_LINUX_DEFAULT, and it gives every entry the same pairs.
 func (c *Config) readGrubby(root safefile.Root) error {
-	if !slices.ContainsFunc(append(root.Glob("/boot/efi/EFI/*/grub.cfg"), "/boot/grub2/grub.cfg"), func(path string) bool {
-		return strings.Contains(root.Text(path), "blscfg")
-	}) {
+	if !slices.ContainsFunc(append(root.Glob("/boot/efi/EFI/*/grub.cfg"), "/boot/grub2/grub.cfg"),
+		func(path string) bool {
+			return strings.Contains(root.Text(path), "blscfg")
+		}) {
 		return errors.New("no readable grub.cfg loads the entries in /boot/loader/entries (see GRUB_ENABLE_BLSCFG)")
 	}
 	all, errEntries := readBLS(root, blsEntries)
@@ -87,7 +88,9 @@ func (c *Config) addGrubbyEntry(e blsEntry, all []blsEntry, env map[string]strin
 		return nil
 	}
 	title := blsValue(e.text, "title")
-	shared := slices.ContainsFunc(all, func(other blsEntry) bool { return other.path != e.path && blsValue(other.text, "title") == title })
+	shared := slices.ContainsFunc(all, func(other blsEntry) bool {
+		return other.path != e.path && blsValue(other.text, "title") == title
+	})
 	// The grubby of hosts that have kernelopts writes the values of variables into an entry.
 	if !shared && env[kernelOpts] == "" && strings.Contains("\n"+e.text, "\ntitle "+title+"\n") {
 		s.Title = title
@@ -119,7 +122,9 @@ func variables(e blsEntry) (names []string) {
 }
 
 func expand(cmdline string, env map[string]string) string {
-	return join(splitLine(grubVariable.ReplaceAllStringFunc(cmdline, func(use string) string { return env[strings.Trim(use, "${}")] })))
+	return join(splitLine(grubVariable.ReplaceAllStringFunc(cmdline, func(use string) string {
+		return env[strings.Trim(use, "${}")]
+	})))
 }
 
 // grubAssignments finds the quoted values in /etc/default/grub that end up in a normal entry.

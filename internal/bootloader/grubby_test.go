@@ -50,7 +50,8 @@ func (h *host) grubby(args []string) (string, error) {
 			key, _, _ := strings.Cut(given, "=")
 			words = slices.DeleteFunc(words, func(w string) bool { return strings.HasPrefix(w+"=", key+"=") })
 		}
-		h.write(path, options.ReplaceAllLiteralString(h.text(path), strings.Join(append(words, strings.Fields(flags["--args"])...), " ")))
+		h.write(path, options.ReplaceAllLiteralString(h.text(path),
+			strings.Join(append(words, strings.Fields(flags["--args"])...), " ")))
 	}
 	return "", nil
 }
@@ -61,9 +62,11 @@ func TestGrubbyKeepsOrderAndRestoresEveryByte(t *testing.T) {
 		runs                int
 	}{
 		{"a plain line", "root=/dev/vda ro $tuned_params ", "root=/dev/vda ro hugepagesz=2M hugepages=9", 2},
-		{"another size", "root=/dev/vda hugepagesz=1G hugepages=4", "root=/dev/vda hugepagesz=1G hugepages=4 hugepagesz=2M hugepages=9", 2},
+		{"another size", "root=/dev/vda hugepagesz=1G hugepages=4",
+			"root=/dev/vda hugepagesz=1G hugepages=4 hugepagesz=2M hugepages=9", 2},
 		{"our size", "root=/dev/vda hugepagesz=2M hugepages=4", "root=/dev/vda hugepagesz=2M hugepages=9", 2},
-		{"a pair that grubby would move", "hugepagesz=1G hugepages=4 ro", "hugepagesz=1G hugepages=4 ro hugepagesz=2M hugepages=9", 0},
+		{"a pair that grubby would move", "hugepagesz=1G hugepages=4 ro",
+			"hugepagesz=1G hugepages=4 ro hugepagesz=2M hugepages=9", 0},
 		{"arguments for init", "ro -- x", "ro hugepagesz=2M hugepages=9 -- x", 0},
 		{"text that sed would mangle", `ro a="b  &"`, `ro a="b  &" hugepagesz=2M hugepages=9`, 0},
 	} {
@@ -104,7 +107,8 @@ func TestGrubbyGivesEachEntryItsOwnPairBack(t *testing.T) {
 }
 
 func TestGrubbyEditsKernelopts(t *testing.T) {
-	h := grubbyHost(t, "$kernelopts $tuned_params", files{grubEnv: "# GRUB Environment Block\nkernelopts=root=/dev/vda ro \ntuned_params=skew_tick=1\nboot_success=0\n###"})
+	h := grubbyHost(t, "$kernelopts $tuned_params",
+		files{grubEnv: "# GRUB Environment Block\nkernelopts=root=/dev/vda ro \ntuned_params=skew_tick=1\nboot_success=0\n###"})
 	before := h.snapshot()
 	h.apply(Counts{large: 4})
 	h.boots("root=/dev/vda ro hugepagesz=1G hugepages=4 skew_tick=1")
@@ -120,8 +124,10 @@ func TestGrubbyRefusesASizeThatTunedSets(t *testing.T) {
 }
 
 func TestGrubbyDefaultsToTheSavedOrNewestEntry(t *testing.T) {
-	for saved, want := range map[string]string{"": "new", "abc-5.14.0-9": "old", "1": "old", "Rocky Linux (5.14.0-9)": "old"} {
-		h := grubbyHost(t, "old", files{grubEnv: "saved_entry=" + saved + "\n", entryPath("5.14.0-70"): entryText("5.14.0-70", "new")})
+	for saved, want := range map[string]string{"": "new", "abc-5.14.0-9": "old", "1": "old",
+		"Rocky Linux (5.14.0-9)": "old"} {
+		h := grubbyHost(t, "old", files{grubEnv: "saved_entry=" + saved + "\n",
+			entryPath("5.14.0-70"): entryText("5.14.0-70", "new")})
 		h.equal(h.read().Cmdline, want)
 	}
 }

@@ -47,7 +47,8 @@ func parseGrubMenu(script string) grubMenu {
 			path := inside.path
 			if words[0] == "menuentry" || words[0] == "submenu" {
 				level := grubLevel{index: strconv.Itoa(inside.children), title: words[1]}
-				if i := slices.IndexFunc(words, func(w string) bool { return w == "$menuentry_id_option" || w == "--id" }); i >= 0 {
+				if i := slices.IndexFunc(words,
+					func(w string) bool { return w == "$menuentry_id_option" || w == "--id" }); i >= 0 {
 					level.id = words[i+1]
 				}
 				path = append(slices.Clone(path), level)
@@ -59,10 +60,13 @@ func parseGrubMenu(script string) grubMenu {
 			if value, found := strings.CutPrefix(words[1], "default="); found && value != "${next_entry}" {
 				menu.chosen = value
 			}
-		case len(inside.path) > 0 && slices.Contains([]string{"linux", "linuxefi", "linux16", "multiboot", "multiboot2", "chainloader"}, words[0]):
+		case len(inside.path) > 0 && slices.Contains([]string{"linux", "linuxefi", "linux16", "multiboot", "multiboot2",
+			"chainloader"}, words[0]):
 			// The title of a recovery entry is translated. Ubuntu's ZFS entries have no mark in their id.
-			recovery := strings.Contains(inside.path[len(inside.path)-1].id, "-recovery-") || slices.Contains(words, "recovery") || slices.Contains(words, "single")
-			menu.items = append(menu.items, grubItem{inside.path, grubCmdline(words[2:]), !foreign && !recovery && strings.HasPrefix(words[0], "linux")})
+			recovery := strings.Contains(inside.path[len(inside.path)-1].id, "-recovery-") ||
+				slices.Contains(words, "recovery") || slices.Contains(words, "single")
+			menu.items = append(menu.items, grubItem{inside.path, grubCmdline(words[2:]), !foreign && !recovery &&
+				strings.HasPrefix(words[0], "linux")})
 		}
 	}
 	return menu

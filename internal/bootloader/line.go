@@ -57,7 +57,8 @@ func (l line) replace(at span, text string) line {
 // set leaves one pair with count for the size, or none if count is empty.
 func (l line) set(pageSize size.PageSize, count string) line {
 	p := l.pools()[pageSize]
-	if count != "" && len(p.sizes) == 1 && len(p.counts) == 1 && p.winner == p.counts[0].value() && p.sizes[0].end+1 == p.counts[0].start {
+	if count != "" && len(p.sizes) == 1 && len(p.counts) == 1 && p.winner == p.counts[0].value() &&
+		p.sizes[0].end+1 == p.counts[0].start {
 		return l.replace(p.counts[0].span, countKey+"="+count)
 	}
 	if l = l.remove(p.words()); count == "" {

@@ -76,7 +76,9 @@ func (o Origin) release(l line, path string, pageSize size.PageSize) line {
 	if !known {
 		theirs = mine.Found
 	}
-	i := slices.IndexFunc(p.counts, func(w word) bool { return w.value() != theirs && slices.Contains(mine.Written, w.value()) })
+	i := slices.IndexFunc(p.counts, func(w word) bool {
+		return w.value() != theirs && slices.Contains(mine.Written, w.value())
+	})
 	if i < 0 {
 		return l
 	}

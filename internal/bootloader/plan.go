@@ -55,7 +55,8 @@ func (c Config) obstacle(ours Counts, origin Origin) error {
 				last[pageSize], _ = parseCount(count)
 			}
 		}
-		return fmt.Errorf("cannot remove kernel arguments: %s. Put that right, or remove them by hand: %s", c.Why, Arguments(last))
+		return fmt.Errorf("cannot remove kernel arguments: %s. Put that right, or remove them by hand: %s", c.Why,
+			Arguments(last))
 	case c.Loader == Unknown:
 		return refusal(ours, c.Why)
 	case len(ours) > 0 && c.Blocked != "":

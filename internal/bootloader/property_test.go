@@ -27,7 +27,8 @@ const medium = 16 * small
 func drawLine(t *rapid.T) string {
 	pieces := rapid.SliceOfNDistinct(rapid.SampledFrom([]string{
 		"ro", "quiet", `a="b  hugepages=1"`, "--", "hugepages=7", "default_hugepagesz=1G",
-		"hugepagesz=1G hugepages=2", "hugepagesz=1g  hugepages=4", "hugepagesz=2048K hugepages=0:1,1:2", "hugepagesz=32M x hugepages=3",
+		"hugepagesz=1G hugepages=2", "hugepagesz=1g  hugepages=4", "hugepagesz=2048K hugepages=0:1,1:2",
+		"hugepagesz=32M x hugepages=3",
 	}), 0, 6, rapid.ID).Draw(t, "pieces")
 	text := strings.Join(pieces, rapid.SampledFrom([]string{" ", "  ", "\t"}).Draw(t, "blank"))
 	for _, p := range poolsOf(splitLine(text), small) {
@@ -40,7 +41,8 @@ func drawLine(t *rapid.T) string {
 
 func drawCounts(t *rapid.T) Counts {
 	counts := Counts{}
-	for pageSize, n := range rapid.MapOfN(rapid.SampledFrom([]size.PageSize{small, medium, large}), rapid.IntRange(1, 4), 1, 3).Draw(t, "ours") {
+	for pageSize, n := range rapid.MapOfN(rapid.SampledFrom([]size.PageSize{small, medium, large}),
+		rapid.IntRange(1, 4), 1, 3).Draw(t, "ours") {
 		counts[pageSize] = size.Pages(n)
 	}
 	return counts
@@ -50,7 +52,8 @@ func drawCounts(t *rapid.T) Counts {
 func checkRewrite(t *rapid.T, before, after line, ours Counts, touched []size.PageSize) {
 	want := Reserved(join(before.words()), small)
 	maps.Copy(want, ours)
-	if !reservesAll(after, ours) || !maps.Equal(Reserved(join(after.words()), small), want) || before.without(touched)[0] != after.without(touched)[0] {
+	if !reservesAll(after, ours) || !maps.Equal(Reserved(join(after.words()), small), want) ||
+		before.without(touched)[0] != after.without(touched)[0] {
 		t.Fatalf("%q with %v became %q", before.Text, ours, after.Text)
 	}
 }

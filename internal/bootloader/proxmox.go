@@ -27,10 +27,12 @@ func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run comman
 		if !root.Exists(device) {
 			continue // a replaced disk, which proxmox-boot-tool skips too
 		}
-		result, err := run.Run(ctx, command.Spec{Args: []string{"unshare", "--mount", "sh", "-c", printPartition, "sh", device}})
+		result, err := run.Run(ctx, command.Spec{Args: []string{"unshare", "--mount", "sh", "-c", printPartition, "sh",
+			device}})
 		if err != nil {
 			// Stdout stays out of the message: it holds command lines.
-			return fmt.Errorf("cannot read the boot partition %s: %w", device, command.Result{Stderr: result.Stderr}.Explain(err))
+			return fmt.Errorf("cannot read the boot partition %s: %w", device,
+				command.Result{Stderr: result.Stderr}.Explain(err))
 		}
 		files := parseListing(result.Stdout)
 		if c.Loader == GRUB {
@@ -43,7 +45,9 @@ func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run comman
 				all = append(all, blsEntry{device + ":" + path, files[path]})
 			}
 		}
-		c.addSystemdBootMenu(root, all, files["loader/loader.conf"], func(e blsEntry) bool { return strings.HasPrefix(e.id(), "proxmox-") })
+		c.addSystemdBootMenu(root, all, files["loader/loader.conf"], func(e blsEntry) bool {
+			return strings.HasPrefix(e.id(), "proxmox-")
+		})
 	}
 	if c.Loader == GRUB {
 		return c.readGrubDefaults(root)

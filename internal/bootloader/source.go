@@ -82,7 +82,8 @@ func (s source) sound(after line, ours Counts, origin Origin) bool {
 	keepsTheRest := func(l line) bool { return slices.Equal(s.without(origin.sizes()), l.without(origin.sizes())) }
 	// Taking our pair out again must be safe too: a # after it would then start a comment.
 	rolledBack := source{Path: s.Path, line: after}.rewrite(nil, origin)
-	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) && keepsTheRest(after) && keepsTheRest(rolledBack)
+	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) && keepsTheRest(after) &&
+		keepsTheRest(rolledBack)
 }
 
 func reservesAll(l line, ours Counts) bool {

@@ -32,7 +32,8 @@ func (c *Config) readSystemdBoot(root safefile.Root) error {
 			c.Regenerate = append(c.Regenerate, args)
 		}
 	}
-	conf := cmp.Or(root.Text("/efi/loader/loader.conf"), root.Text("/boot/efi/loader/loader.conf"), root.Text("/boot/loader/loader.conf"))
+	conf := cmp.Or(root.Text("/efi/loader/loader.conf"), root.Text("/boot/efi/loader/loader.conf"),
+		root.Text("/boot/loader/loader.conf"))
 	c.addSystemdBootMenu(root, all, conf, generated)
 	return c.addKernelCmdline(root, cmdlineFile)
 }
@@ -66,7 +67,9 @@ func installCommands(root safefile.Root) map[string][]string {
 	return commands
 }
 
-func (c *Config) addSystemdBootMenu(root safefile.Root, all []blsEntry, loaderConf string, generated func(blsEntry) bool) {
+func (c *Config) addSystemdBootMenu(
+	root safefile.Root, all []blsEntry, loaderConf string, generated func(blsEntry) bool,
+) {
 	sortNewestFirst(all)
 	// Entries with a sort key come first, in its order.
 	key := func(e blsEntry) string { return cmp.Or(blsValue(e.text, "sort-key"), "\xff") }

@@ -23,14 +23,16 @@ func systemdBootHost(t *testing.T, trees ...files) *host {
 	}}, trees...)...)
 	install := func(args []string) (string, error) {
 		var words []string
-		for text := range strings.Lines(cmp.Or(h.text(kernelCmdline), h.text("/usr/lib/kernel/cmdline"), h.text("/proc/cmdline"))) {
+		for text := range strings.Lines(cmp.Or(h.text(kernelCmdline), h.text("/usr/lib/kernel/cmdline"),
+			h.text("/proc/cmdline"))) {
 			for _, w := range strings.Fields(text) {
 				if text[0] != '#' && !strings.HasPrefix(w, "initrd=") {
 					words = append(words, w)
 				}
 			}
 		}
-		h.write("/boot/efi/loader/entries/abc-"+args[1]+".conf", fmt.Sprintf("version    %s\nsort-key   debian\noptions    %s\n", args[1], strings.Join(words, " ")))
+		h.write("/boot/efi/loader/entries/abc-"+args[1]+".conf",
+			fmt.Sprintf("version    %s\nsort-key   debian\noptions    %s\n", args[1], strings.Join(words, " ")))
 		return "", nil
 	}
 	h.tools["kernel-install"] = install
@@ -44,8 +46,10 @@ func TestSystemdBootRegeneratesEveryKernel(t *testing.T) {
 	h := systemdBootHost(t, files{kernelCmdline: "# hugepages=1 \xff\nroot=/dev/vda  hugepagesz=1G hugepages=2\nro -- x"})
 	before := h.snapshot()
 	h.apply(Counts{large: 4, small: 9})
-	h.equal(h.text(kernelCmdline), "# hugepages=1 \xff\nroot=/dev/vda  hugepagesz=1G hugepages=4\nro hugepagesz=2M hugepages=9 -- x")
-	h.equal(strings.Join(h.ran, "; "), "kernel-install add 6.12 /boot/vmlinuz-6.12 /boot/initrd.img-6.12; kernel-install add 6.9 /boot/vmlinuz-6.9")
+	h.equal(h.text(kernelCmdline),
+		"# hugepages=1 \xff\nroot=/dev/vda  hugepagesz=1G hugepages=4\nro hugepagesz=2M hugepages=9 -- x")
+	h.equal(strings.Join(h.ran, "; "),
+		"kernel-install add 6.12 /boot/vmlinuz-6.12 /boot/initrd.img-6.12; kernel-install add 6.9 /boot/vmlinuz-6.9")
 	h.apply(Counts{small: 9})
 	h.boots("root=/dev/vda hugepagesz=1G hugepages=2 ro hugepagesz=2M hugepages=9 -- x")
 	h.rollBackTo(before)
@@ -80,12 +84,13 @@ func TestSystemdBootWithoutACmdlineFile(t *testing.T) {
 
 func TestRollbackKeepsOthersEdits(t *testing.T) {
 	for name, c := range map[string]struct{ old, edited, want string }{
-		"a new argument":    {"ro\n", "ro new\n", "root=/dev/vda hugepagesz=1G hugepages=2 ro new\n"},
-		"a comment":         {"root", "# note\nroot", "# note\nroot=/dev/vda hugepagesz=1G hugepages=2 ro\n"},
-		"another count":     {"=4", "=8", "root=/dev/vda hugepagesz=1G hugepages=8 ro\n"},
-		"a second pair":     {"ro\n", "ro hugepagesz=1G hugepages=8\n", "root=/dev/vda ro hugepagesz=1G hugepages=8\n"},
-		"our pair deleted":  {" hugepagesz=1G hugepages=4", "", "root=/dev/vda ro\n"},
-		"a pair of another": {"ro\n", "ro hugepagesz=2M hugepages=4\n", "root=/dev/vda hugepagesz=1G hugepages=2 ro hugepagesz=2M hugepages=4\n"},
+		"a new argument":   {"ro\n", "ro new\n", "root=/dev/vda hugepagesz=1G hugepages=2 ro new\n"},
+		"a comment":        {"root", "# note\nroot", "# note\nroot=/dev/vda hugepagesz=1G hugepages=2 ro\n"},
+		"another count":    {"=4", "=8", "root=/dev/vda hugepagesz=1G hugepages=8 ro\n"},
+		"a second pair":    {"ro\n", "ro hugepagesz=1G hugepages=8\n", "root=/dev/vda ro hugepagesz=1G hugepages=8\n"},
+		"our pair deleted": {" hugepagesz=1G hugepages=4", "", "root=/dev/vda ro\n"},
+		"a pair of another": {"ro\n", "ro hugepagesz=2M hugepages=4\n",
+			"root=/dev/vda hugepagesz=1G hugepages=2 ro hugepagesz=2M hugepages=4\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := systemdBootHost(t, files{kernelCmdline: "root=/dev/vda hugepagesz=1G hugepages=2 ro\n"})
@@ -118,8 +123,9 @@ func TestSystemdBootRefusesWhatWouldNotWork(t *testing.T) {
 // proxmoxHost keeps its two boot partitions in /esp.
 func proxmoxHost(t *testing.T, loader files) *host {
 	h := newHost(t, loader, files{
-		proxmoxPartitions: "AAAA-0001\nAAAA-0002\nDEAD-0000\n", "/dev/disk/by-uuid/AAAA-0001": "", "/dev/disk/by-uuid/AAAA-0002": "",
-		"/usr/sbin/update-grub": "", grubDefaults: "", kernelCmdline: "root=/dev/vda ro\nunread\n",
+		proxmoxPartitions: "AAAA-0001\nAAAA-0002\nDEAD-0000\n", "/dev/disk/by-uuid/AAAA-0001": "",
+		"/dev/disk/by-uuid/AAAA-0002": "",
+		"/usr/sbin/update-grub":       "", grubDefaults: "", kernelCmdline: "root=/dev/vda ro\nunread\n",
 	})
 	refresh := func([]string) (string, error) {
 		for _, esp := range []string{"/esp/AAAA-0001", "/esp/AAAA-0002"} {
@@ -144,7 +150,8 @@ func proxmoxHost(t *testing.T, loader files) *host {
 }
 
 func TestProxmoxRefreshesEveryPartition(t *testing.T) {
-	for loader, tree := range map[Loader]files{GRUB: startedByGrub, SystemdBoot: efiVariable("LoaderInfo", "systemd-boot 252")} {
+	for loader, tree := range map[Loader]files{GRUB: startedByGrub,
+		SystemdBoot: efiVariable("LoaderInfo", "systemd-boot 252")} {
 		h := proxmoxHost(t, tree)
 		before := h.snapshot()
 		h.equal(h.plan(Counts{large: 4}).Target(), string(loader))

@@ -64,7 +64,8 @@ func TestProgramsInheritNothingFromTheCaller(t *testing.T) {
 		"/\n":                              {"pwd"},
 		"":                                 {"cat"},
 	} {
-		if result, err := runner.Run(t.Context(), Spec{Args: args, Env: []string{"A=b c"}}); result.Stdout != want || err != nil {
+		if result, err := runner.Run(t.Context(), Spec{Args: args, Env: []string{"A=b c"}}); result.Stdout != want ||
+			err != nil {
 			t.Errorf("%s printed %q, %v; want %q", args, result.Stdout, err, want)
 		}
 	}

@@ -93,7 +93,10 @@ func (h *History) rebuild() {
 			state.Clusters = append(state.Clusters, policies.Managed{Known: i.Known()})
 		}
 	}
-	state.RolledBack = slices.DeleteFunc(h.State.RolledBack, func(dir string) bool { _, is := state.Managed(dir); return is })
+	state.RolledBack = slices.DeleteFunc(h.State.RolledBack, func(dir string) bool {
+		_, is := state.Managed(dir)
+		return is
+	})
 	h.State, h.Rebuilt = state, true
 }
 
@@ -108,7 +111,9 @@ func (h *History) LeftStopped() (stopped []postgres.Instance) {
 	}
 	for _, past := range Steps(runs...) {
 		if service, ok := past.Step.(*actions.Service); ok {
-			stopped = slices.DeleteFunc(stopped, func(i postgres.Instance) bool { return i.DataDir == service.Instance.DataDir })
+			stopped = slices.DeleteFunc(stopped, func(i postgres.Instance) bool {
+				return i.DataDir == service.Instance.DataDir
+			})
 			if service.Verb == actions.Stop || !past.Done {
 				stopped = append(stopped, service.Instance)
 			}

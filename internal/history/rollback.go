@@ -25,7 +25,8 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 	}
 	involved := func(c *postgres.Cluster) bool { return h.involves(runs, c.DataDir) }
 	managed := func(c *postgres.Cluster) bool { _, is := h.State.Managed(c.DataDir); return is }
-	if !slices.ContainsFunc(others, involved) && (slices.ContainsFunc(chosen, involved) || !slices.ContainsFunc(others, managed)) {
+	if !slices.ContainsFunc(others, involved) &&
+		(slices.ContainsFunc(chosen, involved) || !slices.ContainsFunc(others, managed)) {
 		run.Undoes = ids(runs)
 		return policies.Reversal{Before: runs[0].Before, Steps: h.inEffect(runs...)}, run
 	}
@@ -38,7 +39,9 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 			continue
 		}
 		before, state := part[0].Before, &r.Before.State
-		state.Clusters = slices.DeleteFunc(state.Clusters, func(m policies.Managed) bool { return m.DataDir == c.DataDir })
+		state.Clusters = slices.DeleteFunc(state.Clusters, func(m policies.Managed) bool {
+			return m.DataDir == c.DataDir
+		})
 		if m, was := before.State.Managed(c.DataDir); was {
 			state.Clusters = append(state.Clusters, m)
 		}
@@ -89,7 +92,8 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 			own = slices.DeleteFunc(own, func(p actions.Past) bool { return !isInterim(p) })
 		}
 		steps = append(steps, slices.DeleteFunc(own, func(p actions.Past) bool {
-			return slices.ContainsFunc(takenBack[run.ID], func(dir string) bool { return actions.Touch([]actions.Past{p}, dir) })
+			return slices.ContainsFunc(takenBack[run.ID],
+				func(dir string) bool { return actions.Touch([]actions.Past{p}, dir) })
 		})...)
 	}
 	return steps

@@ -130,7 +130,8 @@ func TestResizeRepeatsCompactsAndGivesUp(t *testing.T) {
 		"a page for each attempt": {grant: func(writes, _ int) int { return writes }, compactions: compactions,
 			want: "the kernel granted 4 "},
 		"a pool that stays bigger": {grant: func(_, _ int) int { return 1200 }, want: "the kernel kept 1200"},
-		"interrupted":              {grant: func(_, _ int) int { return 700 }, interrupted: true, want: "context canceled"},
+		"interrupted": {grant: func(_, _ int) int { return 700 }, interrupted: true,
+			want: "context canceled"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -156,7 +157,8 @@ func TestResizeRepeatsCompactsAndGivesUp(t *testing.T) {
 				cancel()
 			}
 			err := Resize(ctx, root, twoMB, 1000)
-			if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) || compacted != c.compactions {
+			if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) ||
+				compacted != c.compactions {
 				t.Errorf("got %v after %d compactions; want %q after %d", err, compacted, c.want, c.compactions)
 			}
 			if _, short := errors.AsType[*ShortError](err); short != strings.Contains(c.want, "granted") {

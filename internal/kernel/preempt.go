@@ -101,7 +101,8 @@ func readLog(root safefile.Root) string {
 	if err != nil {
 		return ""
 	}
-	// As text the records take more room than in the ring, and what does not fit is cut from the start, where the mode is.
+	// As text the records take more room than in the ring, and what does not fit is cut from the start,
+	// where the mode is.
 	buffer := make([]byte, 2*length)
 	n, _ := unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, buffer)
 	return string(buffer[:max(n, 0)])

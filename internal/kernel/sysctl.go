@@ -38,7 +38,8 @@ type Assignment struct {
 }
 
 // sysctlDirs is in falling precedence for files of the same name.
-var sysctlDirs = []string{"/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d", "/lib/sysctl.d"}
+var sysctlDirs = []string{"/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d",
+	"/lib/sysctl.d"}
 
 // ReadAssignments lists the lines that set vm.nr_hugepages at boot, in the order applied: the last one wins.
 func ReadAssignments(root safefile.Root) []Assignment {

@@ -38,7 +38,9 @@ func (e *Evidence) cannotSee(format string, args ...any) {
 }
 
 // Evidence looks at the chosen clusters' processes, and watches them for a period unless that is 0.
-func (h Host) Evidence(ctx context.Context, f policies.Facts, flags policies.Flags, period time.Duration) (*Evidence, error) {
+func (h Host) Evidence(
+	ctx context.Context, f policies.Facts, flags policies.Flags, period time.Duration,
+) (*Evidence, error) {
 	e := &Evidence{Activity: map[string]*Activity{}, Unseen: []string{}, PageTables: f.Kernel.Memory.PageTables}
 	if f.Platform.Preemption.Mode == "" {
 		e.cannotSee("the preemption mode: it is in none of debugfs, the kernel's log, " +
@@ -77,13 +79,16 @@ func (h Host) Evidence(ctx context.Context, f policies.Facts, flags policies.Fla
 
 // sample watches all the servers over the same period.
 func (h Host) sample(
-	ctx context.Context, e *Evidence, clusters []*postgres.Cluster, before map[int]postgres.Activity, period time.Duration,
+	ctx context.Context, e *Evidence, clusters []*postgres.Cluster, before map[int]postgres.Activity,
+	period time.Duration,
 ) error {
 	began := time.Now()
 	shares, failures := make([]float64, len(clusters)), make([]error, len(clusters))
 	var profilers sync.WaitGroup
 	for i, c := range clusters {
-		profilers.Go(func() { shares[i], failures[i] = h.Spinning(ctx, c.Instance, before[c.Server.PID].Backends, period) })
+		profilers.Go(func() {
+			shares[i], failures[i] = h.Spinning(ctx, c.Instance, before[c.Server.PID].Backends, period)
+		})
 	}
 	select {
 	case <-time.After(period):

@@ -46,7 +46,8 @@ type Look struct {
 
 // Facts reads the host.
 func (h Host) Facts(ctx context.Context, o policies.Options, past *history.History, l Look) (policies.Facts, error) {
-	f := policies.Facts{State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped(), Running: past.Running()}
+	f := policies.Facts{State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped(),
+		Running: past.Running()}
 	query := o.Query(f.State)
 	for _, instance := range slices.Concat(f.Stopped, actions.Instances(l.Past)) {
 		query.Known = append(query.Known, instance.Known())

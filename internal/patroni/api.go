@@ -52,7 +52,9 @@ func (c Config) API(files safefile.Root) (*API, error) {
 		scheme = "https"
 	}
 	a := &API{name: c.Name, base: scheme + "://" + net.JoinHostPort(host, port), client: &http.Client{
-		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+			return http.ErrUseLastResponse
+		},
 	}}
 	a.user, a.password, _ = strings.Cut(c.values["restapi/auth"], ":")
 	if user := c.values["restapi/authentication/username"]; user != "" {

@@ -47,14 +47,17 @@ const parametersPath = "postgresql/parameters/"
 // fromEnvironment lists the settings that we need and that PATRONI_* variables override.
 var fromEnvironment = map[string]string{
 	"SCOPE": "scope", "NAME": "name",
-	"POSTGRESQL_DATA_DIR": "postgresql/data_dir", "POSTGRESQL_CONFIG_DIR": "postgresql/config_dir", "POSTGRESQL_BIN_DIR": "postgresql/bin_dir",
-	"RESTAPI_LISTEN": "restapi/listen", "RESTAPI_CONNECT_ADDRESS": "restapi/connect_address", "RESTAPI_ALLOWLIST": "restapi/allowlist/0",
-	"RESTAPI_CERTFILE": "restapi/certfile", "RESTAPI_KEYFILE": "restapi/keyfile", "RESTAPI_CAFILE": "restapi/cafile",
+	"POSTGRESQL_DATA_DIR": "postgresql/data_dir", "POSTGRESQL_CONFIG_DIR": "postgresql/config_dir",
+	"POSTGRESQL_BIN_DIR": "postgresql/bin_dir",
+	"RESTAPI_LISTEN":     "restapi/listen", "RESTAPI_CONNECT_ADDRESS": "restapi/connect_address",
+	"RESTAPI_ALLOWLIST": "restapi/allowlist/0",
+	"RESTAPI_CERTFILE":  "restapi/certfile", "RESTAPI_KEYFILE": "restapi/keyfile", "RESTAPI_CAFILE": "restapi/cafile",
 	"RESTAPI_USERNAME": "restapi/authentication/username", "RESTAPI_PASSWORD": "restapi/authentication/password",
 	"CTL_CERTFILE": "ctl/certfile", "CTL_KEYFILE": "ctl/keyfile", "CTL_CACERT": "ctl/cacert",
 }
 
-// Load reads a configuration as Patroni does: a file, or the YAML files of a directory, under the environment's overrides.
+// Load reads a configuration as Patroni does: a file, or the YAML files of a directory,
+// under the environment's overrides.
 func Load(files safefile.Root, path string, env map[string]string) (Config, error) {
 	paths := []string{path}
 	if names, err := files.ListFiles(path); err == nil {

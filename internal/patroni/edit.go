@@ -152,7 +152,8 @@ func Revert(content []byte, e Edit) ([]byte, bool) {
 	start := min(offset(content, key), to)
 	line := len(bytes.TrimRight(content[:start], " "))
 	line -= len(content[:line]) - len(bytes.TrimSuffix(bytes.TrimSuffix(content[:line], []byte("\n")), []byte("\r")))
-	candidates = append(candidates, splice(content, line, to, ""), splice(content, start, len(content)-len(bytes.TrimLeft(content[to:], ", ")), ""))
+	candidates = append(candidates, splice(content, line, to, ""),
+		splice(content, start, len(content)-len(bytes.TrimLeft(content[to:], ", ")), ""))
 	delete(before, parametersPath+e.Name)
 	for _, candidate := range candidates {
 		if _, now, err := parse(candidate); err == nil {

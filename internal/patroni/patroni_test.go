@@ -15,17 +15,25 @@ import (
 )
 
 var layouts = []struct{ name, before, after string }{
-	{"a block", "postgresql:\n  parameters:  # ours\n    # why\n    a: 1\n", "postgresql:\n  parameters:  # ours\n    huge_pages: \"on\"\n    # why\n    a: 1\n"},
-	{"an old value", "postgresql:\n  parameters:\n    huge_pages: 'try' # é\n", "postgresql:\n  parameters:\n    huge_pages: \"on\" # é\n"},
-	{"no parameters", "postgresql:\n    a: 1\nb: 2", "postgresql:\n    parameters:\n        huge_pages: \"on\"\n    a: 1\nb: 2"},
+	{"a block", "postgresql:\n  parameters:  # ours\n    # why\n    a: 1\n",
+		"postgresql:\n  parameters:  # ours\n    huge_pages: \"on\"\n    # why\n    a: 1\n"},
+	{"an old value", "postgresql:\n  parameters:\n    huge_pages: 'try' # é\n",
+		"postgresql:\n  parameters:\n    huge_pages: \"on\" # é\n"},
+	{"no parameters", "postgresql:\n    a: 1\nb: 2",
+		"postgresql:\n    parameters:\n        huge_pages: \"on\"\n    a: 1\nb: 2"},
 	{"empty parameters at the end", "postgresql:\n  parameters:", "postgresql:\n  parameters:\n    huge_pages: \"on\""},
-	{"CRLF and a BOM", "\ufeffpostgresql:\r\n  parameters:\r\n    a: 1\r\n", "\ufeffpostgresql:\r\n  parameters:\r\n    huge_pages: \"on\"\r\n    a: 1\r\n"},
-	{"flow style", "postgresql: {é: é, parameters: {a: 1}}\n", "postgresql: {é: é, parameters: {huge_pages: \"on\", a: 1}}\n"},
+	{"CRLF and a BOM", "\ufeffpostgresql:\r\n  parameters:\r\n    a: 1\r\n",
+		"\ufeffpostgresql:\r\n  parameters:\r\n    huge_pages: \"on\"\r\n    a: 1\r\n"},
+	{"flow style", "postgresql: {é: é, parameters: {a: 1}}\n",
+		"postgresql: {é: é, parameters: {huge_pages: \"on\", a: 1}}\n"},
 	{"an empty flow", "postgresql:\n  parameters: {}\n", "postgresql:\n  parameters: {huge_pages: \"on\"}\n"},
-	{"a flow without parameters", "postgresql: {password: x}\n", "postgresql: {parameters: {huge_pages: \"on\"}, password: x}\n"},
-	{"the bootstrap section is another", "bootstrap:\n  dcs:\n    postgresql:\n      parameters:\n        huge_pages: off\npostgresql:\n  a: 1\n",
+	{"a flow without parameters", "postgresql: {password: x}\n",
+		"postgresql: {parameters: {huge_pages: \"on\"}, password: x}\n"},
+	{"the bootstrap section is another",
+		"bootstrap:\n  dcs:\n    postgresql:\n      parameters:\n        huge_pages: off\npostgresql:\n  a: 1\n",
 		"bootstrap:\n  dcs:\n    postgresql:\n      parameters:\n        huge_pages: off\npostgresql:\n  parameters:\n    huge_pages: \"on\"\n  a: 1\n"},
-	{"a merge", "x: &x {huge_pages: try}\npostgresql:\n  parameters:\n    <<: *x\n", "x: &x {huge_pages: try}\npostgresql:\n  parameters:\n    huge_pages: \"on\"\n    <<: *x\n"},
+	{"a merge", "x: &x {huge_pages: try}\npostgresql:\n  parameters:\n    <<: *x\n",
+		"x: &x {huge_pages: try}\npostgresql:\n  parameters:\n    huge_pages: \"on\"\n    <<: *x\n"},
 }
 
 func TestAnEditKeepsTheLayoutAndIsUndoneToTheByte(t *testing.T) {
@@ -56,7 +64,8 @@ func TestRevertKeepsWhatOthersDidSince(t *testing.T) {
 
 func TestWhatCannotBeEditedIsRefusedWithoutQuotingIt(t *testing.T) {
 	for _, content := range []string{
-		"x: &x {password: hunter2}\npostgresql:\n  parameters: *x\n", "postgresql: [hunter2]\n", "password: *hunter2\n", "a: &a [*a, hunter2]\n", "hunter2",
+		"x: &x {password: hunter2}\npostgresql:\n  parameters: *x\n", "postgresql: [hunter2]\n", "password: *hunter2\n",
+		"a: &a [*a, hunter2]\n", "hunter2",
 	} {
 		if _, _, err := Set([]byte(content), "huge_pages", "on"); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v", content, err)
@@ -85,8 +94,10 @@ func FuzzYAML(f *testing.F) {
 }
 
 func TestOptionsFollowTheDCSAndAReplicasControlFile(t *testing.T) {
-	options := Options(map[string]string{"max_connections": "500", "max_wal_senders": "1", "max_worker_processes": "4"}, "max_worker_processes setting:   16\n")
-	got := fmt.Sprint(options["max_connections"], " ", options["max_wal_senders"], " ", options["max_worker_processes"], " ", options["max_locks_per_transaction"])
+	options := Options(map[string]string{"max_connections": "500", "max_wal_senders": "1", "max_worker_processes": "4"},
+		"max_worker_processes setting:   16\n")
+	got := fmt.Sprint(options["max_connections"], " ", options["max_wal_senders"], " ", options["max_worker_processes"],
+		" ", options["max_locks_per_transaction"])
 	if got != "500 10 16 64" {
 		t.Errorf("got %s", got)
 	}
@@ -128,10 +139,12 @@ func TestTheAPIUsesTheMembersOwnCertificateAndPassword(t *testing.T) {
 	if err := restart([]byte("another"), "from the environment"); err == nil {
 		t.Error("a certificate that is not the member's was accepted")
 	}
-	if err := restart(server.Certificate().Raw, ""); err == nil || !strings.Contains(err.Error(), "401") || strings.Contains(err.Error(), "from the") {
+	if err := restart(server.Certificate().Raw, ""); err == nil || !strings.Contains(err.Error(), "401") ||
+		strings.Contains(err.Error(), "from the") {
 		t.Errorf("a wrong password gave %v", err)
 	}
-	if err := restart(server.Certificate().Raw, "from the environment"); err != nil || fmt.Sprint(restarts) != `[/restart{"role":"replica"}]` {
+	if err := restart(server.Certificate().Raw, "from the environment"); err != nil ||
+		fmt.Sprint(restarts) != `[/restart{"role":"replica"}]` {
 		t.Errorf("got %v, %v", restarts, err)
 	}
 }

@@ -49,12 +49,14 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 	s := Status{Paused: cluster.Pause}
 	for _, m := range cluster.Members {
 		leads := m.Role == "leader" || m.Role == "standby_leader"
-		healthy := m.State == "streaming" || m.State == "running" && (leads || silent) || m.State == "in archive recovery" && leads
+		healthy := m.State == "streaming" || m.State == "running" && (leads || silent) ||
+			m.State == "in archive recovery" && leads
 		if healthy && leads {
 			s.Leader = m.Name
 		}
 		if m.Name == a.name {
-			s.Leads, s.Serves = leads, healthy && own.State == "running" && (leads || own.Replication == "streaming" || silent)
+			s.Leads, s.Serves = leads, healthy && own.State == "running" &&
+				(leads || own.Replication == "streaming" || silent)
 		} else if healthy && !leads && mayLead(m.Tags) {
 			s.Candidates++
 		}

@@ -12,12 +12,14 @@ func TestAMemberServesOnlyOnceTheDCSKnows(t *testing.T) {
 		version, replication, role, published string
 		want                                  Status
 	}{
-		"a streaming replica":          {"4.0.5", "streaming", "replica", "streaming", Status{Serves: true, Candidates: 1}},
-		"one that has not said so":     {"4.0.5", "streaming", "replica", "starting", Status{Candidates: 1}},
-		"one that has only said so":    {"4.0.5", "", "replica", "streaming", Status{Candidates: 1}},
-		"one that does not stream":     {"4.0.5", "", "replica", "running", Status{Candidates: 1}},
-		"one too old to tell":          {"3.0.2", "", "replica", "running", Status{Serves: true, Candidates: 1}},
-		"a leader":                     {"4.0.5", "", "leader", "running", Status{Leads: true, Serves: true, Leader: "a", Candidates: 1}},
+		"a streaming replica": {"4.0.5", "streaming", "replica", "streaming",
+			Status{Serves: true, Candidates: 1}},
+		"one that has not said so":  {"4.0.5", "streaming", "replica", "starting", Status{Candidates: 1}},
+		"one that has only said so": {"4.0.5", "", "replica", "streaming", Status{Candidates: 1}},
+		"one that does not stream":  {"4.0.5", "", "replica", "running", Status{Candidates: 1}},
+		"one too old to tell":       {"3.0.2", "", "replica", "running", Status{Serves: true, Candidates: 1}},
+		"a leader": {"4.0.5", "", "leader", "running",
+			Status{Leads: true, Serves: true, Leader: "a", Candidates: 1}},
 		"a leader that just restarted": {"4.0.5", "", "leader", "restarting", Status{Leads: true, Candidates: 1}},
 	} {
 		// One document serves for both /patroni and /cluster.

@@ -123,8 +123,9 @@ func TestSetRefuses(t *testing.T) {
 func TestRevertAfterOtherEdits(t *testing.T) {
 	const changed, activated, appended = "huge_pages = try # old\n", "#huge_pages = try # old\n", "a=1"
 	for name, tc := range map[string]struct{ original, now, want string }{
-		"moved":                  {changed, "b=2\nhuge_pages = on # old\nc=3\n", "b=2\nhuge_pages = try # old\nc=3\n"},
-		"rewritten":              {"huge_pages = 'try'\n", "b = '2'\nhuge_pages = 'on'\n", "b = '2'\nhuge_pages = 'try'\n"},
+		"moved": {changed, "b=2\nhuge_pages = on # old\nc=3\n", "b=2\nhuge_pages = try # old\nc=3\n"},
+		"rewritten": {"huge_pages = 'try'\n", "b = '2'\nhuge_pages = 'on'\n",
+			"b = '2'\nhuge_pages = 'try'\n"},
 		"rewritten, appended":    {appended, "a = '1'\nhuge_pages = 'on'\nb = '2'\n", "a = '1'\nb = '2'\n"},
 		"rewritten, never ours":  {"huge_pages = on\n", "huge_pages = 'on'\n", "huge_pages = 'on'\n"},
 		"separator removed":      {changed, "huge_pages'on'\n", "huge_pages'try'\n"},
@@ -146,7 +147,8 @@ func TestRevertAfterOtherEdits(t *testing.T) {
 func TestRevertLeavesWhatIsNotOurs(t *testing.T) {
 	for _, original := range []string{"huge_pages = try\n", "#huge_pages = try\n", ""} {
 		_, e := mustSet(t, original, "huge_pages", "on")
-		for _, now := range []string{"", "#huge_pages = on\n", "huge_pages = off\n", "huge_pages = on\nhuge_pages = on\n"} {
+		for _, now := range []string{"", "#huge_pages = on\n", "huge_pages = off\n",
+			"huge_pages = on\nhuge_pages = on\n"} {
 			checkRevert(t, now, e, now, false)
 		}
 	}

@@ -122,7 +122,8 @@ func TestLoadErrors(t *testing.T) {
 		"missing include": {tree{mainPath: "\ninclude secret"},
 			"include at /pg/postgresql.conf line 2: cannot open its target"},
 		"unreadable include": {tree{mainPath: "include secret", "/pg/secret": "<denied>"}, "line 1: permission denied"},
-		"failing source":     {tree{mainPath: "include_if_exists secret", "/pg/secret": "<broken>"}, "input/output error"},
+		"failing source": {tree{mainPath: "include_if_exists secret", "/pg/secret": "<broken>"},
+			"input/output error"},
 		"missing directory": {tree{mainPath: "include_dir secret"},
 			"include_dir at /pg/postgresql.conf line 1: no such file"},
 		"empty path":      {tree{mainPath: "include_if_exists ' '"}, "path is empty"},
@@ -180,7 +181,8 @@ func TestLoadMissingMainFile(t *testing.T) {
 }
 
 func TestConfig(t *testing.T) {
-	c, err := Load(tree{mainPath: "a=1\nb=1\ninclude x", "/pg/x": "# note\nA = '2'", "/pg/unused": ""}, mainPath, autoPath)
+	c, err := Load(tree{mainPath: "a=1\nb=1\ninclude x", "/pg/x": "# note\nA = '2'", "/pg/unused": ""}, mainPath,
+		autoPath)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -102,7 +102,8 @@ type Cluster struct {
 // Answers reports whether name is one of the ways to call the cluster.
 func (i Instance) Answers(name string) bool {
 	return name != "" && slices.Contains([]string{
-		i.Name, i.DataDir, i.Debian, strings.Replace(i.Debian, "/", "-", 1), i.Unit, strings.TrimSuffix(i.Unit, ".service"),
+		i.Name, i.DataDir, i.Debian, strings.Replace(i.Debian, "/", "-", 1), i.Unit,
+		strings.TrimSuffix(i.Unit, ".service"),
 	}, name)
 }
 

@@ -24,8 +24,10 @@ var (
 		{regexp.MustCompile(`(?i)(password\s+)(?:e?'|\$).*`), "$1[hidden]"},
 		// These quote a piece of the faulty line, which may be a piece of a password.
 		{regexp.MustCompile(`(near token|not in name=value format:|invalid authentication method|unrecognized authentication option name:|` +
-			`invalid connection (?:type|option|string syntax:)|invalid integer value|RADIUS secret list) .*`), "$1 [hidden]"},
-		{regexp.MustCompile(`(parameter "[^"]*(?:conninfo|command|pass|secret|key|token)[^"]*")(?::| changed to).*`), "$1"},
+			`invalid connection (?:type|option|string syntax:)|invalid integer value|RADIUS secret list) .*`),
+			"$1 [hidden]"},
+		{regexp.MustCompile(`(parameter "[^"]*(?:conninfo|command|pass|secret|key|token)[^"]*")(?::| changed to).*`),
+			"$1"},
 		// A shell command can hold one in any form.
 		{regexp.MustCompile(`(command was:) .*`), "$1 [hidden]"},
 		{regexp.MustCompile(`(command) ".*"`), "$1 [hidden]"},

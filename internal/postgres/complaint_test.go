@@ -85,7 +85,8 @@ func TestComplaintPicksWhyTheServerGaveUp(t *testing.T) {
 		},
 		"a client's statement": {"ERROR:  invalid input\nDETAIL:  a row\nSTATEMENT:  insert into log values ('FATAL: private')\n", ""},
 		"a restart loop":       {strings.Repeat("PANIC:  no\r\n", 3), "PANIC: no"},
-		"only the last four":   {"FATAL:  1\nFATAL:  2\nFATAL:  3\nFATAL:  4\nFATAL:  5", "FATAL: 2; FATAL: 3; FATAL: 4; FATAL: 5"},
+		"only the last four": {"FATAL:  1\nFATAL:  2\nFATAL:  3\nFATAL:  4\nFATAL:  5",
+			"FATAL: 2; FATAL: 3; FATAL: 4; FATAL: 5"},
 	} {
 		if got := complaint(c.log); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
@@ -94,7 +95,8 @@ func TestComplaintPicksWhyTheServerGaveUp(t *testing.T) {
 }
 
 func TestATimeoutOutranksTheLog(t *testing.T) {
-	if err := withComplaint(fmt.Errorf("postgres: %w", command.ErrTimeout), "FATAL:  no\n"); !errors.Is(err, command.ErrTimeout) {
+	if err := withComplaint(fmt.Errorf("postgres: %w", command.ErrTimeout), "FATAL:  no\n"); !errors.Is(err,
+		command.ErrTimeout) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -160,7 +160,8 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 	return found, nil
 }
 
-var errTooMany = fmt.Errorf("cannot handle more than %d clusters on one host: narrow discovery.owners in the policy", maxClusters)
+var errTooMany = fmt.Errorf("cannot handle more than %d clusters on one host: narrow discovery.owners in the policy",
+	maxClusters)
 
 func (d *discovery) user(who string) (safefile.User, error) {
 	if u, ok := d.users[who]; ok {

@@ -36,8 +36,10 @@ func TestEstimateIsNeverShortAndWithinItsMargin(t *testing.T) {
 }
 
 func TestEstimateReadsBuffersAsTheServerDoes(t *testing.T) {
-	for value, want := range map[string]size.Bytes{"": 128 * size.MB, "nonsense": 128 * size.MB, "131072": size.GB, "1.5GB": 1536 * size.MB} {
-		if got := Estimate(pgconf.Config{Settings: []pgconf.Setting{{Name: "shared_buffers", Value: value}}}); got.Buffers != want {
+	for value, want := range map[string]size.Bytes{"": 128 * size.MB, "nonsense": 128 * size.MB, "131072": size.GB,
+		"1.5GB": 1536 * size.MB} {
+		if got := Estimate(pgconf.Config{Settings: []pgconf.Setting{{Name: "shared_buffers",
+			Value: value}}}); got.Buffers != want {
 			t.Errorf("%q is %s, want %s", value, got.Buffers, want)
 		}
 	}

@@ -131,8 +131,11 @@ func (c *Cluster) InEffect(name string) bool { return c.inEffect(name, c.Impact)
 
 func (c *Cluster) inEffect(name string, impact Impact) bool {
 	line, set := c.Config.Lookup(name)
-	pending := slices.ContainsFunc(impact.Pending, func(p string) bool { return strings.EqualFold(strings.Fields(p)[0], name) })
-	return c.Server != nil && !pending && (len(impact.Unloaded) == 0 || set && !slices.Contains(impact.Unloaded, line.File))
+	pending := slices.ContainsFunc(impact.Pending, func(p string) bool {
+		return strings.EqualFold(strings.Fields(p)[0], name)
+	})
+	return c.Server != nil && !pending && (len(impact.Unloaded) == 0 ||
+		set && !slices.Contains(impact.Unloaded, line.File))
 }
 
 func (h Host) editedSince(c *Cluster, moment time.Time) (paths []string) {

@@ -45,9 +45,11 @@ func (h Host) overrideFaults(ctx context.Context, c *Cluster) (faults []error) {
 			continue // whether it gets its pages is known without trying
 		}
 		inFiles, err := h.Show(ctx, c.Instance, s.Name)
-		if overridden, _ := h.Show(ctx, c.Instance, s.Name, "-c", s.Name+"="+s.Value); err != nil || inFiles != overridden {
+		if overridden, _ := h.Show(ctx, c.Instance, s.Name, "-c", s.Name+"="+s.Value); err != nil ||
+			inFiles != overridden {
 			faults = append(faults, fmt.Errorf(
-				"it did not start from its files, and runs with %s = %q as a last resort: set that there", s.Name, s.Value))
+				"it did not start from its files, and runs with %s = %q as a last resort: set that there", s.Name,
+				s.Value))
 		}
 	}
 	return faults

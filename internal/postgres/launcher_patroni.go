@@ -52,7 +52,8 @@ func (patroniLauncher) offer(c *Cluster, leader Bounce) (o Offer) {
 		o.Declined = "its Patroni does not answer"
 	case status.Paused:
 		o.Declined = "its Patroni cluster is paused"
-		o.Findings.Warn(finding.PatroniPaused, c.Name, "Run `patronictl resume` first.", "%s, so nothing is restarted", o.Declined)
+		o.Findings.Warn(finding.PatroniPaused, c.Name, "Run `patronictl resume` first.",
+			"%s, so nothing is restarted", o.Declined)
 	case status.Leader == "":
 		o.Findings.Block(finding.PatroniNoLeader, c.Name, "Wait for a leader, or use --no-restart.",
 			"its Patroni cluster has no healthy leader, and this member may be needed as one")

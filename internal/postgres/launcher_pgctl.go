@@ -51,7 +51,8 @@ func (pgCtlLauncher) abilities(*Cluster) Abilities { return Abilities{StopAndSta
 
 func (pgCtlLauncher) offer(c *Cluster, _ Bounce) (o Offer) {
 	if c.ByHand {
-		o.Findings.Warn(finding.StartedByHand, c.Name, "Give it a unit, so that it gets the start hook and starts at boot.",
+		o.Findings.Warn(finding.StartedByHand, c.Name,
+			"Give it a unit, so that it gets the start hook and starts at boot.",
 			"it was started by hand, outside systemd; it will be started again with the same options, in a scope of its own")
 	}
 	if c.Launcher == ByPgCtl && c.LogFile == "" {

@@ -144,7 +144,8 @@ func (d *discovery) launchOf(unit systemd.Unit, owner safefile.User) launch {
 	}
 	args := unit.Command(env)
 	start := slices.IndexFunc(args, func(arg string) bool {
-		return slices.Contains([]string{"postgres", "postmaster", "pg_ctl", "pg_ctlcluster"}, filepath.Base(arg)) && filepath.IsAbs(arg)
+		return slices.Contains([]string{"postgres", "postmaster", "pg_ctl", "pg_ctlcluster"}, filepath.Base(arg)) &&
+			filepath.IsAbs(arg)
 	})
 	if start < 0 {
 		return l

@@ -15,10 +15,11 @@ const readyPidFile = "812\n/data\n1700000000\n5432\n/run/postgresql\n*\n  543200
 func TestPidFileAtEachStageOfAStart(t *testing.T) {
 	began := time.Unix(1700000000, 0)
 	for content, want := range map[string]Server{
-		"":                                  {},
-		"garbage":                           {},
-		"812\n/data\n1700000000\n5432\n":    {PID: 812, Phase: Starting, Started: began, Port: 5432},
-		readyPidFile:                        {PID: 812, Phase: "ready", Started: began, Port: 5432, Socket: "/run/postgresql"},
+		"":                               {},
+		"garbage":                        {},
+		"812\n/data\n1700000000\n5432\n": {PID: 812, Phase: Starting, Started: began, Port: 5432},
+		readyPidFile: {PID: 812, Phase: "ready", Started: began, Port: 5432,
+			Socket: "/run/postgresql"},
 		"812\n/data\n\n\n\n*\n\nstandby ":   {PID: 812, Phase: "standby", Socket: "localhost"},
 		"812\n/data\n\n\n\n10.0.0.1\n":      {PID: 812, Phase: Starting, Socket: "10.0.0.1"},
 		"812\n/data\n\n\n\n::1\n\nstopping": {PID: 812, Phase: Stopping, Socket: "::1"},
@@ -37,7 +38,8 @@ func mapping(length size.Bytes, permissions, name string, pageKB int) string {
 }
 
 func TestSmapsShowsWhatTheMainSegmentIsOn(t *testing.T) {
-	others := mapping(56*size.KB, "rw-s", "/SYSV0052e2c1 (deleted)", 4) + mapping(8*size.GB, "rw-s", "/dev/shm/PostgreSQL.1", 4) +
+	others := mapping(56*size.KB, "rw-s", "/SYSV0052e2c1 (deleted)", 4) + mapping(8*size.GB, "rw-s",
+		"/dev/shm/PostgreSQL.1", 4) +
 		mapping(8*size.GB, "rw-p", "/anon_hugepage (deleted)", 2048) + mapping(8*size.GB, "rw-s", "", 4)
 	for want, main := range map[string]string{
 		"144MB on 2MB, holds 72": mapping(144*size.MB, "rw-s", "/anon_hugepage (deleted)", 2048),
@@ -87,7 +89,8 @@ func TestHomeAndForwardedOptionsAreTakenFromACommandLine(t *testing.T) {
 // FuzzServerText reads one text as each thing that a server writes, all of which its owner can forge.
 func FuzzServerText(f *testing.F) {
 	for _, seed := range []string{
-		readyPidFile, mapping(size.GB, "rw-s", "/anon_hugepage (deleted)", 2048), " rw-s ", `/postgres "-D" "/data" "-o" "-p 1"`,
+		readyPidFile, mapping(size.GB, "rw-s", "/anon_hugepage (deleted)", 2048), " rw-s ",
+		`/postgres "-D" "/data" "-o" "-p 1"`,
 		"LOG:  invalid x\nFATAL:  a://b:c@d password=e",
 	} {
 		f.Add(seed)
@@ -101,7 +104,8 @@ func FuzzServerText(f *testing.F) {
 		}
 
 		program, args := parseOpts(text)
-		if again := program + ` "` + strings.Join(args, `" "`); args != nil && again != strings.TrimSuffix(text, `"`) && again != text {
+		if again := program + ` "` + strings.Join(args, `" "`); args != nil && again != strings.TrimSuffix(text, `"`) &&
+			again != text {
 			t.Errorf("the options lose something: %q", again)
 		}
 		forwarded(args)

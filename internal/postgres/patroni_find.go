@@ -32,7 +32,8 @@ func (h Host) daemons(signs bool) (all []daemon) {
 		}
 		env := unit.Environment(h.Root.As(h.maybeUser(unit.Value("User"))))
 		if path := configArgument(unit.Command(env), "/"); path != "" {
-			all = append(all, daemon{path: path, env: env, user: unit.Value("User"), enabled: systemd.Enabled(h.Root, name), fromRoot: true})
+			all = append(all, daemon{path: path, env: env, user: unit.Value("User"),
+				enabled: systemd.Enabled(h.Root, name), fromRoot: true})
 		}
 	}
 	for _, path := range h.Root.Glob("/etc/patroni/*.y*ml") {
@@ -70,7 +71,9 @@ func (h Host) maybeUser(name string) *safefile.User {
 
 // configArgument finds the configuration in `[python] patroni FILE`.
 func configArgument(args []string, cwd string) string {
-	at := slices.IndexFunc(args, func(arg string) bool { return filepath.Base(arg) == "patroni" || filepath.Base(arg) == "patroni.py" })
+	at := slices.IndexFunc(args, func(arg string) bool {
+		return filepath.Base(arg) == "patroni" || filepath.Base(arg) == "patroni.py"
+	})
 	if at < 0 || at+2 != len(args) || strings.HasPrefix(args[at+1], "-") {
 		return ""
 	}
@@ -117,7 +120,8 @@ func (d *discovery) addMembers() {
 		if err != nil || !daemon.enabled {
 			continue
 		}
-		if config, err := patroni.Load(d.Root.As(&owner), daemon.path, daemon.env); err == nil && filepath.IsAbs(config.DataDir) {
+		if config, err := patroni.Load(d.Root.As(&owner), daemon.path, daemon.env); err == nil &&
+			filepath.IsAbs(config.DataDir) {
 			_, _ = d.add(config.DataDir, owner.UID) // a member that has not been cloned yet has none
 		}
 	}

@@ -128,7 +128,8 @@ func (c Control) Reload(ctx context.Context, name, value string) error {
 		err = c.wait(ctx, stale)
 	}
 	if errors.Is(err, ErrStillBusy) {
-		return fmt.Errorf("within %s Patroni has not written %s into %s: see its log", c.Timeout, name, c.Instance.ConfigFile)
+		return fmt.Errorf("within %s Patroni has not written %s into %s: see its log", c.Timeout, name,
+			c.Instance.ConfigFile)
 	}
 	return err
 }

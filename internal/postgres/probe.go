@@ -67,7 +67,8 @@ func (h Host) inScratch(ctx context.Context, c *Cluster, wrapper, overrides []st
 	}
 	// A copy of pg_control taken during a checkpoint can be torn.
 	for range 3 {
-		if log, err = h.inScratchOnce(ctx, c, wrapper, overrides); !strings.Contains(log, "incorrect checksum in control file") {
+		if log, err = h.inScratchOnce(ctx, c, wrapper, overrides); !strings.Contains(log,
+			"incorrect checksum in control file") {
 			break
 		}
 	}

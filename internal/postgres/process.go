@@ -136,7 +136,8 @@ func (h Host) logFile(p process) string {
 	children := h.childPIDs(p.pid)
 	for _, pid := range append([]int{p.pid}, children[:min(len(children), 3)]...) {
 		target, _ := h.Root.Readlink(procPath(pid, "fd/2"))
-		if target = strings.TrimSuffix(target, " (deleted)"); filepath.IsAbs(target) && (target == os.DevNull || !strings.HasPrefix(target, "/dev/")) {
+		if target = strings.TrimSuffix(target, " (deleted)"); filepath.IsAbs(target) &&
+			(target == os.DevNull || !strings.HasPrefix(target, "/dev/")) {
 			return target
 		}
 	}

@@ -39,7 +39,8 @@ func (c Control) Streams(ctx context.Context) bool {
 	if !c.replication(c.Instance, server).Receives {
 		return false
 	}
-	if status, err := c.SQL(ctx, c.Instance, server, queryTimeout, "select status from pg_stat_wal_receiver"); err == nil {
+	if status, err := c.SQL(ctx, c.Instance, server, queryTimeout,
+		"select status from pg_stat_wal_receiver"); err == nil {
 		return strings.TrimSpace(status) == "streaming"
 	}
 	// Without a login: a receiver that is refused ends at once.

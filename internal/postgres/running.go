@@ -110,10 +110,11 @@ func (d *discovery) asDebianStarts(c *Cluster, p process, options []string) bool
 		return false
 	}
 	running := pgconf.Config{}.With(pgconf.ParseCommandLine(options).Settings)
-	return running.Value("config_file", "") == c.ConfigFile && !slices.ContainsFunc(running.Settings, func(s pgconf.Setting) bool {
-		own := []string{"config_file", "hba_file", "ident_file", "external_pid_file", "unix_socket_directories"}
-		return !slices.Contains(own, s.Name) && c.option(s.Name) != s.Value
-	})
+	return running.Value("config_file", "") == c.ConfigFile &&
+		!slices.ContainsFunc(running.Settings, func(s pgconf.Setting) bool {
+			own := []string{"config_file", "hba_file", "ident_file", "external_pid_file", "unix_socket_directories"}
+			return !slices.Contains(own, s.Name) && c.option(s.Name) != s.Value
+		})
 }
 
 // complete fills in what no source has said.
@@ -123,7 +124,8 @@ func (d *discovery) complete(c *Cluster, known Known) {
 		d.fromLastStart(c)
 	}
 	c.Home = cmp.Or(c.Home, c.DataDir)
-	c.ConfigFile = cmp.Or(c.ConfigFile, c.option("config_file"), known.ConfigFile, filepath.Join(c.Home, "postgresql.conf"))
+	c.ConfigFile = cmp.Or(c.ConfigFile, c.option("config_file"), known.ConfigFile,
+		filepath.Join(c.Home, "postgresql.conf"))
 	for _, dir := range []string{
 		known.BinDir, fmt.Sprintf("/usr/lib/postgresql/%d/bin", c.Version), fmt.Sprintf("/usr/pgsql-%d/bin", c.Version),
 		filepath.Dir(command.Find(d.Root, "postgres")),

@@ -143,8 +143,10 @@ func parseSmaps(smaps string) Segment {
 			continue
 		}
 		name, length := fields[5], size.Bytes(to-from)
-		if length > largest.Length && (name == "/anon_hugepage" || name == "/dev/zero" || strings.HasPrefix(name, "/SYSV")) {
-			largest, inLargest = Segment{Length: length, huge: name == "/anon_hugepage", addresses: fmt.Sprintf("%x-%x", from, to)}, true
+		if length > largest.Length && (name == "/anon_hugepage" || name == "/dev/zero" ||
+			strings.HasPrefix(name, "/SYSV")) {
+			largest, inLargest = Segment{Length: length, huge: name == "/anon_hugepage",
+				addresses: fmt.Sprintf("%x-%x", from, to)}, true
 		}
 	}
 	return largest

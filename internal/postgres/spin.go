@@ -12,7 +12,8 @@ import (
 	"github.com/pghuge/pghuge/internal/command"
 )
 
-// Spinning has perf watch backends for a while, and returns the share of their time in user space that went to waiting for a spinlock.
+// Spinning has perf watch backends for a while, and returns the share of their time in user space that went
+// to waiting for a spinlock.
 func (h Host) Spinning(ctx context.Context, i Instance, backends []int, period time.Duration) (float64, error) {
 	switch {
 	case !canActAs(i.Owner):
@@ -30,10 +31,12 @@ func (h Host) Spinning(ctx context.Context, i Instance, backends []int, period t
 		pids = append(pids, strconv.Itoa(pid))
 	}
 	// The owner gets to read the recording, so it holds neither kernel addresses nor other processes.
-	// One buffer for each backend, and not one for each backend on each CPU, keeps a large host within its limit on open files.
+	// One buffer for each backend, and not one for each backend on each CPU,
+	// keeps a large host within its limit on open files.
 	data := dir + "/perf.data"
 	result, err := h.Run.Run(ctx, command.Spec{Timeout: period + time.Minute, Args: []string{
-		"perf", "record", "--event=cpu-clock:u", "--freq=99", "--per-thread", "--mmap-pages=4", "--no-buildid", "--no-buildid-cache",
+		"perf", "record", "--event=cpu-clock:u", "--freq=99", "--per-thread", "--mmap-pages=4", "--no-buildid",
+		"--no-buildid-cache",
 		"--output=" + data, "--pid=" + strings.Join(pids, ","), "--", "sleep", fmt.Sprintf("%.3f", period.Seconds()),
 	}})
 	// If every backend ends early, perf saves what it has and then dies of the signal that it sent to sleep.

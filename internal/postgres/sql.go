@@ -13,7 +13,9 @@ import (
 )
 
 // SQL runs statements through the cluster's own psql, as its owner, without a password. It returns CSV.
-func (h Host) SQL(ctx context.Context, i Instance, s *Server, timeout time.Duration, statements ...string) (string, error) {
+func (h Host) SQL(
+	ctx context.Context, i Instance, s *Server, timeout time.Duration, statements ...string,
+) (string, error) {
 	if !s.Ready() || s.Socket == "" {
 		return "", errors.New("the server takes no connections")
 	}

@@ -55,7 +55,8 @@ func (result Result) Metrics(now time.Time) string {
 	for _, p := range r.Pools {
 		pageSize := p.PageSize.String()
 		e.gauge("pool_pages", "Persistent pages in the pool.", int64(p.Current), "page_size", pageSize)
-		e.gauge("pool_in_use_pages", "Pages that mappings have touched or been promised.", int64(p.InUse), "page_size", pageSize)
+		e.gauge("pool_in_use_pages", "Pages that mappings have touched or been promised.", int64(p.InUse), "page_size",
+			pageSize)
 		e.gauge("pool_target_pages", "Pages that the pool should have.", int64(p.Target), "page_size", pageSize)
 	}
 	for _, f := range r.Findings {
@@ -63,7 +64,8 @@ func (result Result) Metrics(now time.Time) string {
 		if f.Cluster != nil {
 			cluster = *f.Cluster
 		}
-		e.gauge("finding", "A finding of pghuge check.", 1, "id", string(f.ID), "severity", string(f.Severity), "name", cluster)
+		e.gauge("finding", "A finding of pghuge check.", 1, "id", string(f.ID), "severity", string(f.Severity), "name",
+			cluster)
 	}
 	var text strings.Builder
 	for _, name := range e.names {

@@ -31,7 +31,8 @@ type footprint struct {
 
 // NewSize weighs a segment on each of the page sizes.
 func NewSize(segment postgres.Supposed, connections int, pageSizes []size.PageSize) *Size {
-	s := &Size{Buffers: segment.Buffers, Connections: connections, SharedMemory: segment.Bytes, Sizing: sizing(segment.Err)}
+	s := &Size{Buffers: segment.Buffers, Connections: connections, SharedMemory: segment.Bytes,
+		Sizing: sizing(segment.Err)}
 	if segment.Err != nil {
 		s.Why = orNull(segment.Err.Error())
 	} else {

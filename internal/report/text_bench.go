@@ -27,12 +27,14 @@ func (p *Printer) Bench(r Bench) {
 
 	p.Line("")
 	if tps := r.Gain.TPS; tps.WithinNoise {
-		p.styled(bold, "Throughput on %s and %s pages differs by no more than the noise. More --rounds narrow that.", small, huge)
+		p.styled(bold, "Throughput on %s and %s pages differs by no more than the noise. More --rounds narrow that.",
+			small, huge)
 	} else {
 		p.styled(bold, "Throughput on %s pages is %.2f times that on %s pages.", huge, tps.To.Mean/tps.From.Mean, small)
 	}
 	if m.BlursSides() {
-		p.styled(yellow, "Transparent huge pages for shared memory are set to %s, so the %s rounds may have had some.", *m.SharedTHP, small)
+		p.styled(yellow, "Transparent huge pages for shared memory are set to %s, so the %s rounds may have had some.",
+			*m.SharedTHP, small)
 	}
 }
 
@@ -40,7 +42,8 @@ func (p *Printer) Bench(r Bench) {
 func (p *Printer) Comparison(r Bench) {
 	for _, side := range []bench.Side{bench.Small, bench.Huge} {
 		p.Line("")
-		p.styled(bold, "On %s pages: %s then, %s now", r.PageSize(side).String(), r.Comparison.Baseline.System(), r.Machine.System())
+		p.styled(bold, "On %s pages: %s then, %s now", r.PageSize(side).String(), r.Comparison.Baseline.System(),
+			r.Machine.System())
 		p.changes(r.Comparison.On(side), "then", "now")
 	}
 	// A pass is worth only as much as the noise is small.
@@ -52,7 +55,8 @@ func (p *Printer) Comparison(r Bench) {
 		p.styled(yellow, "No regression shows, but the noise would hide a fall of %.0f%%. Run both with more --rounds, on a quiet host.", min(noise, 100))
 	default:
 		p.Line("")
-		p.styled(green, "No regression: throughput has not fallen by more than %.1f%%, the noise or the tolerance.", max(noise, r.Comparison.Tolerance))
+		p.styled(green, "No regression: throughput has not fallen by more than %.1f%%, the noise or the tolerance.",
+			max(noise, r.Comparison.Tolerance))
 	}
 }
 
@@ -72,11 +76,13 @@ func (p *Printer) changes(c bench.Changes, from, to string) {
 		{"TPS", c.TPS, count, true},
 		{"latency", c.Latency, func(v float64) string { return fmt.Sprintf("%.3f ms", v) }, false},
 		{"minor faults", c.MinorFaults, count, false},
-		{"page tables", c.PageTables, func(v float64) string { return fmt.Sprintf("%.1f MiB", v/float64(size.MB)) }, false},
+		{"page tables", c.PageTables, func(v float64) string { return fmt.Sprintf("%.1f MiB", v/float64(size.MB)) },
+			false},
 	} {
 		change := row.change
 		cells := func(s bench.Spread) string {
-			return fmt.Sprintf("%s %11s ± %-9s", bar(s.Mean/max(change.From.Mean, change.To.Mean), width, " "), row.format(s.Mean), row.format(s.StdDev))
+			return fmt.Sprintf("%s %11s ± %-9s", bar(s.Mean/max(change.From.Mean, change.To.Mean), width, " "),
+				row.format(s.Mean), row.format(s.StdDev))
 		}
 		verdict, colour := fmt.Sprintf("%+.1f%% (noise ±%.1f%%)", change.Percent, change.Noise), red
 		if change.WithinNoise {

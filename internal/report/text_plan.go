@@ -77,7 +77,8 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 			about, how = "about ", "an estimate"
 		}
 		rows = append(rows, row{"", fmt.Sprintf("needs %s%s = %s (shared_buffers %s + %s), %s",
-			about, c.Need.Bytes, c.Size.Count(c.Size.Cover(c.Need.Bytes)), c.Need.Buffers.Exact(), c.Need.Bytes-c.Need.Buffers, how)})
+			about, c.Need.Bytes, c.Size.Count(c.Size.Cover(c.Need.Bytes)), c.Need.Buffers.Exact(),
+			c.Need.Bytes-c.Need.Buffers, how)})
 		if waste := c.Size.Times(c.Size.Cover(c.Need.Bytes)) - c.Need.Bytes; waste*50 > c.Need.Bytes {
 			rows = append(rows, row{"", fmt.Sprintf("rounding up to whole pages wastes %s", waste)})
 		}
@@ -96,8 +97,9 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 	rows := clusterRows(d, d.Clusters...)
 	for _, pool := range d.Pools {
 		if pool.Managed && pool.Others+pool.Headroom > 0 {
-			rows = append(rows, row{pool.Size.String() + " pool", fmt.Sprintf("%d pages = %d for PostgreSQL + %d for other users + %d headroom",
-				pool.Target, pool.Need, pool.Others, pool.Headroom)})
+			rows = append(rows, row{pool.Size.String() + " pool",
+				fmt.Sprintf("%d pages = %d for PostgreSQL + %d for other users + %d headroom",
+					pool.Target, pool.Need, pool.Others, pool.Headroom)})
 		}
 	}
 	if b := d.Budget; b.RAM > 0 && len(rows) > 0 {

@@ -53,14 +53,16 @@ func evidenceRows(c jsonCluster) (rows []row) {
 		rows = append(rows, row{"", fmt.Sprintf("%s now (max_connections %s), page tables %s",
 			plural(a.Connections, "connection"), shown(c.MaxConnections), shown(a.PageTables))})
 		if sample := a.Sample; sample != nil {
-			text := fmt.Sprintf("%.0f minor faults a second over %.1fs", float64(sample.MinorFaults)/sample.Seconds, sample.Seconds)
+			text := fmt.Sprintf("%.0f minor faults a second over %.1fs", float64(sample.MinorFaults)/sample.Seconds,
+				sample.Seconds)
 			if sample.SpinShare != nil {
 				text += fmt.Sprintf(", %.1f%% of its CPU in s_lock", 100**sample.SpinShare)
 			}
 			rows = append(rows, row{"", text})
 		}
 	}
-	return append(rows, row{"", fmt.Sprintf("verdict: %s (%s)", strings.ReplaceAll(string(c.Verdict), "_", " "), c.VerdictReason)})
+	return append(rows, row{"", fmt.Sprintf("verdict: %s (%s)", strings.ReplaceAll(string(c.Verdict), "_", " "),
+		c.VerdictReason)})
 }
 
 func poolRows(pool policies.PoolPlan) []row {
@@ -68,10 +70,12 @@ func poolRows(pool policies.PoolPlan) []row {
 	if pool.Total == 0 {
 		return []row{{label, "empty"}}
 	}
-	rows := []row{{label, fmt.Sprintf("%d pages (%s): %d in use, %d idle", pool.Total, pool.Size.Times(pool.Total), pool.Held(), pool.Available())}}
+	rows := []row{{label, fmt.Sprintf("%d pages (%s): %d in use, %d idle", pool.Total, pool.Size.Times(pool.Total),
+		pool.Held(), pool.Available())}}
 	for _, node := range slices.Sorted(maps.Keys(pool.Nodes)) {
 		if counts := pool.Nodes[node]; len(pool.Nodes) > 1 {
-			rows = append(rows, row{"", fmt.Sprintf("node %d: %d pages now, %d untouched", node, counts.Total, counts.Free)})
+			rows = append(rows, row{"", fmt.Sprintf("node %d: %d pages now, %d untouched", node, counts.Total,
+				counts.Free)})
 		}
 	}
 	return rows
@@ -88,8 +92,10 @@ func hostRows(h *jsonHost) []row {
 		}[*h.PreemptionSource]
 	}
 	return []row{
-		{"kernel", fmt.Sprintf("Linux %s, CPUs: %s, all page tables %s", shown(h.Kernel), shown(h.CPUs), shown(h.PageTables))},
+		{"kernel", fmt.Sprintf("Linux %s, CPUs: %s, all page tables %s", shown(h.Kernel), shown(h.CPUs),
+			shown(h.PageTables))},
 		{"", preemption},
-		{"", fmt.Sprintf("transparent huge pages: enabled %s, shmem_enabled %s, defrag %s", shown(h.THPEnabled), shown(h.THPShmem), shown(h.THPDefrag))},
+		{"", fmt.Sprintf("transparent huge pages: enabled %s, shmem_enabled %s, defrag %s", shown(h.THPEnabled),
+			shown(h.THPShmem), shown(h.THPDefrag))},
 	}
 }

@@ -33,7 +33,8 @@ type option struct{ name, value, file string }
 func Services(root safefile.Root, glob string) []string {
 	names := map[string]bool{}
 	for _, dir := range unitDirs {
-		for _, file := range slices.Concat(root.Glob(dir+"/"+glob+".service"), root.Glob(dir+"/*.wants/"+glob+".service")) {
+		for _, file := range slices.Concat(root.Glob(dir+"/"+glob+".service"),
+			root.Glob(dir+"/*.wants/"+glob+".service")) {
 			if !strings.HasSuffix(file, "@.service") {
 				names[path.Base(file)] = true
 			}

@@ -240,7 +240,8 @@ func FuzzUnit(f *testing.F) {
 		}
 		u = Unit{Name: "pg@a.service"}
 		err := u.parse("file", []byte(service("ExecStart=/p "+quoted+" last")))
-		if got := u.Command(map[string]string{"A": "expanded"}); err != nil || !slices.Equal(got, []string{"/p", text, "last"}) {
+		if got := u.Command(map[string]string{"A": "expanded"}); err != nil ||
+			!slices.Equal(got, []string{"/p", text, "last"}) {
 			t.Errorf("%s reads back as %q, %v", quoted, got, err)
 		}
 	})

@@ -66,7 +66,8 @@ func session(ctx context.Context, socket string, committed func()) {
 	defer func() { _ = conn.Close() }()
 	replies := bufio.NewReader(conn)
 	exchange := func(kind, body string) error {
-		if _, err := conn.Write(append(binary.BigEndian.AppendUint32([]byte(kind), uint32(len(body)+4)), body...)); err != nil {
+		if _, err := conn.Write(append(binary.BigEndian.AppendUint32([]byte(kind), uint32(len(body)+4)),
+			body...)); err != nil {
 			return err
 		}
 		return untilReady(replies)

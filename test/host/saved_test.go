@@ -37,10 +37,12 @@ func TestASavedPlanGoesStaleOnlyOnWhatItWouldDoDifferently(t *testing.T) {
 func TestThePlanSaysWhatWasCheckedAndWhatCouldNotBe(t *testing.T) {
 	c := running(t)
 	_, text, _ := rig.Text(t, "plan")
-	rig.Equal(t, "the checks with a login", strings.Contains(text, " checked: that it would start again") && !strings.Contains(text, "not checked"), true)
+	rig.Equal(t, "the checks with a login", strings.Contains(text, " checked: that it would start again") &&
+		!strings.Contains(text, "not checked"), true)
 	c.Write("pg_hba.conf", "local all all reject\n")
 	rig.Must(t, c.Run("pg_ctl", "reload"))
 	rig.Await(t, "logins are refused", func() bool { return c.Run("psql", "-c", "select") != nil })
 	_, text, _ = rig.Text(t, "plan")
-	rig.Equal(t, "the checks without one", strings.Contains(text, "not checked: ") && strings.Contains(text, "no SQL login"), true)
+	rig.Equal(t, "the checks without one", strings.Contains(text, "not checked: ") &&
+		strings.Contains(text, "no SQL login"), true)
 }

@@ -26,7 +26,8 @@ func TestThePlannedCountStartsTheServerAndOneFewerDoesNot(t *testing.T) {
 
 			c.Stop("fast")
 			rig.SetPool(t, cluster.PagesNeeded-1)
-			if err := c.TryStart(); err == nil || !strings.Contains(err.Error(), "could not map anonymous shared memory") {
+			if err := c.TryStart(); err == nil ||
+				!strings.Contains(err.Error(), "could not map anonymous shared memory") {
 				t.Fatalf("with one page fewer the start gave %v", err)
 			}
 		})

@@ -12,7 +12,8 @@ import (
 // replicated returns a primary, and its streaming standby, whose data directory sorts later.
 func replicated(t *testing.T, major int) (primary, standby *rig.Cluster) {
 	rig.Real(t)
-	primary, standby = rig.NewClusterOf(t, major, "wal_retrieve_retry_interval = 100ms").Start(), rig.NewClusterOf(t, major)
+	primary, standby = rig.NewClusterOf(t, major, "wal_retrieve_retry_interval = 100ms").Start(),
+		rig.NewClusterOf(t, major)
 	rig.Must(t, os.RemoveAll(standby.DataDir))
 	rig.Must(t, primary.Run("pg_basebackup", "-R", "-c", "fast", "--no-sync", "-D", standby.DataDir))
 	standby.Set(fmt.Sprint("port = ", standby.Port))
@@ -54,7 +55,8 @@ func TestAStandbyGoesFirstAndStreamsBeforeItsPrimaryStops(t *testing.T) {
 				_, afterStart, _ := strings.Cut(log, "starting PostgreSQL")
 				streamed := rig.Sh(t, `grep -m 1 'started streaming' <<<"$1" | cut -c 1-23`, afterStart)
 				if stopped := lastLogged(t, primary, "fast shutdown request"); streamed > stopped {
-					t.Fatalf("in the %s the primary stopped at %s, and the standby streamed at %s", command, stopped, streamed)
+					t.Fatalf("in the %s the primary stopped at %s, and the standby streamed at %s", command, stopped,
+						streamed)
 				}
 			}
 			standby.Write("pg_hba.conf", hba)
@@ -102,5 +104,6 @@ func TestAPrimaryDoesNotComeBackWithLimitsAboveItsStandbys(t *testing.T) {
 	})
 	primary.Set("max_connections = 160")
 	standby.Set("max_connections = 160")
-	rollback(t, "--dry-run").Want(0, "planned").WantFinding("warning", "standby-would-fail", "from 150 to 160", "another host")
+	rollback(t, "--dry-run").Want(0, "planned").WantFinding("warning", "standby-would-fail", "from 150 to 160",
+		"another host")
 }

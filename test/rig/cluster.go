@@ -18,7 +18,8 @@ func Tools() string { return cmp.Or(os.Getenv("PGHUGE_TOOLS"), "/opt/pghuge-test
 
 // BinDir is where a major version's programs are, or "".
 func BinDir(major int) string {
-	for _, dir := range []string{fmt.Sprintf("/usr/lib/postgresql/%d/bin", major), fmt.Sprintf("%s/postgresql-%d/bin", Tools(), major)} {
+	for _, dir := range []string{fmt.Sprintf("/usr/lib/postgresql/%d/bin", major),
+		fmt.Sprintf("%s/postgresql-%d/bin", Tools(), major)} {
 		if _, err := os.Stat(dir + "/postgres"); err == nil {
 			return dir
 		}
@@ -72,7 +73,8 @@ func NewClusterOf(t testing.TB, major int, settings ...string) *Cluster {
 	c.DataDir = fmt.Sprintf("/var/lib/postgresql/c%d", c.Port)
 	c.Config = c.DataDir + "/postgresql.conf"
 	Sh(t, `cp -a "$1" "$2"`, template, c.DataDir)
-	c.Set(append([]string{"shared_buffers = 16MB", "listen_addresses = ''", "unix_socket_directories = '/run/postgresql'", fmt.Sprint("port = ", c.Port)}, settings...)...)
+	c.Set(append([]string{"shared_buffers = 16MB", "listen_addresses = ''",
+		"unix_socket_directories = '/run/postgresql'", fmt.Sprint("port = ", c.Port)}, settings...)...)
 	t.Cleanup(func() {
 		if c.PID() != 0 {
 			c.Stop("immediate")
@@ -109,7 +111,8 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	gid, _ := strconv.Atoi(account.Gid)
 	cmd := exec.Command(filepath.Join(c.BinDir, program), args...)
 	cmd.Dir = "/"
-	cmd.Env = []string{"PATH=/usr/bin:/bin", "PGDATA=" + c.DataDir, "PGHOST=/run/postgresql", fmt.Sprint("PGPORT=", c.Port), "PGUSER=postgres", "TEST_MARK=kept"}
+	cmd.Env = []string{"PATH=/usr/bin:/bin", "PGDATA=" + c.DataDir, "PGHOST=/run/postgresql",
+		fmt.Sprint("PGPORT=", c.Port), "PGUSER=postgres", "TEST_MARK=kept"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
 	return cmd
 }
@@ -181,7 +184,8 @@ func (c *Cluster) SQL(query string) string {
 func (c *Cluster) WantHuge(want bool) {
 	c.t.Helper()
 	c.SQL("select")
-	Equal(c.t, "being on huge pages", strings.Contains(Read(c.t, fmt.Sprintf("/proc/%d/maps", c.PID())), "/anon_hugepage"), want)
+	Equal(c.t, "being on huge pages", strings.Contains(Read(c.t, fmt.Sprintf("/proc/%d/maps", c.PID())),
+		"/anon_hugepage"), want)
 }
 
 // Files describes the configuration, with owners and modes, the sysctl files, and any temporary file among them.

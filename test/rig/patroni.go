@@ -38,8 +38,10 @@ func StartEtcd(t testing.TB) string {
 		Lacks(t, "Patroni and etcd: scripts/setup.sh patroni unpacks them")
 	}
 	client, peer := "http://"+FreeAddress(t), "http://"+FreeAddress(t)
-	etcd := exec.Command(program, "--data-dir=/var/lib/postgresql/etcd", "--listen-client-urls="+client, "--advertise-client-urls="+client,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer, "--election-timeout=500")
+	etcd := exec.Command(program, "--data-dir=/var/lib/postgresql/etcd", "--listen-client-urls="+client,
+		"--advertise-client-urls="+client,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
+		"--election-timeout=500")
 	Must(t, etcd.Start())
 	t.Cleanup(func() { _, _ = etcd.Process.Kill(), etcd.Wait() })
 	Await(t, "etcd is up", func() bool { return strings.Contains(call("GET", client+"/health", ""), "true") })
@@ -97,7 +99,8 @@ postgresql:
 func (m *Member) StartPatroni(role string) {
 	tools := Tools() + "/patroni"
 	m.daemon = m.Command("")
-	m.daemon.Path, m.daemon.Err, m.daemon.Args = "/usr/bin/python3", nil, []string{"/usr/bin/python3", tools + "/bin/patroni", m.YAML}
+	m.daemon.Path, m.daemon.Err, m.daemon.Args = "/usr/bin/python3", nil,
+		[]string{"/usr/bin/python3", tools + "/bin/patroni", m.YAML}
 	m.daemon.Env = []string{"PATH=/usr/bin:/bin", "PYTHONPATH=" + tools + "/lib/python3/dist-packages"}
 	log, err := os.OpenFile(m.Log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	Must(m.t, err)

@@ -109,7 +109,8 @@ func SetPool(t testing.TB, pages int) {
 // Hold takes pages as another program would, until release is called or the test ends.
 func Hold(t testing.TB, pages int) (release func()) {
 	t.Helper()
-	memory, err := unix.Mmap(-1, 0, pages<<21, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_SHARED|unix.MAP_HUGETLB|21<<unix.MAP_HUGE_SHIFT)
+	memory, err := unix.Mmap(-1, 0, pages<<21, unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_ANON|unix.MAP_SHARED|unix.MAP_HUGETLB|21<<unix.MAP_HUGE_SHIFT)
 	Must(t, err)
 	release = func() { _ = unix.Munmap(memory) }
 	t.Cleanup(release)
