@@ -92,8 +92,8 @@ func (d *discovery) debianCluster(name, configFile string) (*Cluster, error) {
 }
 
 // startMode is the word in a Debian cluster's start.conf: auto, manual or disabled.
-func (d *discovery) startMode(c *Cluster) string {
-	for line := range strings.Lines(d.files(c.Instance).Text(filepath.Join(debianDir, c.Debian, "start.conf"))) {
+func (h Host) startMode(c *Cluster) string {
+	for line := range strings.Lines(h.files(c.Instance).Text(filepath.Join(debianDir, c.Debian, "start.conf"))) {
 		if line, _, _ = strings.Cut(line, "#"); strings.TrimSpace(line) != "" {
 			return strings.TrimSpace(line)
 		}

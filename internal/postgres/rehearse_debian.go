@@ -1,0 +1,84 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pghuge/pghuge/internal/pgconf"
+)
+
+var (
+	// debianLine is what pg_ctlcluster accepts in any file that it reads. It takes fewer bare values than the server.
+	debianLine = regexp.MustCompile(`^(?:(?i:include(?:_dir|_if_exists)?)\s*=?\s*'[^']+'|` +
+		`[\w.-]+\s*[=\s]\s*(?:'(?:[^']|''|\\')*'|-?[[:alnum:]][[:alnum:]._:/+-]*))\s*(?:#.*)?$`)
+	debianMode = regexp.MustCompile(`^(auto|manual|disabled)`)
+)
+
+// checkDebian covers what pg_ctlcluster gives up on before it runs the server.
+func (s *nextStart) checkDebian(ctx context.Context) {
+	if !s.byDebian() {
+		return
+	}
+	dir := filepath.Join(debianDir, s.Debian)
+	switch debianMode.FindString(s.host.startMode(s.Cluster)) {
+	case "":
+		s.fail("%s/start.conf says none of auto, manual and disabled", dir)
+	case "disabled":
+		if s.Server != nil {
+			s.fail("%s/start.conf says disabled", dir)
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(s.Config.Files)) {
+		s.checkDebianGrammar(path, s.Config.Files[path])
+	}
+	for _, name := range []string{"environment", "pg_ctl.conf"} {
+		path := filepath.Join(dir, name)
+		if !s.files.Exists(path) {
+			path = "/etc/postgresql-common/" + name
+		}
+		content, _ := s.files.ReadFile(path)
+		s.checkDebianGrammar(path, content)
+	}
+	s.checkPgCtlOptions(ctx, dir+"/pg_ctl.conf")
+
+	// Only when root runs it does it make its own log directory again, and we run it as the owner.
+	const logDir = "/var/log/postgresql"
+	if s.files.Exists(s.LogFile) {
+		s.need("the log file of pg_ctlcluster", s.LogFile, unix.W_OK)
+	} else if asRoot := s.byUnit() || s.Server == nil; !asRoot || filepath.Dir(s.LogFile) != logDir || s.files.Exists(logDir) {
+		s.need("the log directory of pg_ctlcluster", filepath.Dir(s.LogFile), unix.W_OK)
+	}
+}
+
+func (s *nextStart) checkDebianGrammar(path string, content []byte) {
+	number := 0
+	for line := range strings.Lines(string(content)) {
+		number++
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !debianLine.MatchString(line) {
+			s.fail("pg_ctlcluster rejects line %d of %s: write it as name = 'value'", number, path)
+			return
+		}
+	}
+}
+
+// checkPgCtlOptions lets pg_ctl judge its options, with the one action that changes nothing.
+func (s *nextStart) checkPgCtlOptions(ctx context.Context, path string) {
+	conf, _ := pgconf.Load(s.files, path, "")
+	options := strings.Fields(conf.Value("pg_ctl_options", ""))
+	if len(options) == 0 {
+		return
+	}
+	const wrongUsage = 1
+	_, err := s.host.Run.Run(ctx, s.command("pg_ctl", append([]string{"status", "-D", s.DataDir}, options...)...))
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == wrongUsage {
+		s.fail("pg_ctl rejects the pg_ctl_options in %s", path)
+	}
+}

@@ -1,0 +1,137 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// slotHead is the start of a replication slot's state file.
+type slotHead struct {
+	Magic, Checksum, Version, Length uint32
+	Name                             [64]byte
+	// Database is 0 for a physical slot, and Persistency for one that outlives a restart.
+	Database, Persistency uint32
+}
+
+// newestKnown is the last version whose start-up the rules on stored state were checked against.
+const newestKnown = 18
+
+var errDamagedSlot = errors.New("its checksum is wrong")
+
+func (s *nextStart) readSlot(name string) (head slotHead, err error) {
+	content, err := s.files.ReadFile(s.path("pg_replslot/" + name + "/state"))
+	if err != nil {
+		return head, err
+	}
+	const unsummed = 8
+	if _, err := binary.Decode(content, binary.NativeEndian, &head); err != nil ||
+		crc32.Checksum(content[unsummed:], crc32.MakeTable(crc32.Castagnoli)) != head.Checksum {
+		return head, errDamagedSlot
+	}
+	return head, nil
+}
+
+// checkSlots holds the replication slots to the settings that they are restored under.
+func (s *nextStart) checkSlots(context.Context) {
+	names, _ := s.files.ListDirs(s.path("pg_replslot"))
+	if len(names) > 0 && s.Version > newestKnown {
+		s.cannotCheck("its replication slots")
+		return
+	}
+	var all, logical []string
+	for _, name := range names {
+		// A slot has this suffix while it is made or dropped.
+		if strings.HasSuffix(name, ".tmp") {
+			continue
+		}
+		switch slot, err := s.readSlot(name); {
+		case errors.Is(err, fs.ErrNotExist) && !s.has("pg_replslot/"+name):
+		case err != nil:
+			s.fail("cannot restore the replication slot in %s: %w", s.path("pg_replslot/"+name), err)
+		case slot.Persistency != 0:
+		case slot.Database != 0:
+			all, logical = append(all, name), append(logical, name)
+		default:
+			all = append(all, name)
+		}
+	}
+	switch level := s.Config.Enum("wal_level", "replica"); {
+	case len(logical) > 0 && level != "logical":
+		s.fail("the logical replication slot %q needs wal_level = logical, and it has %s", logical[0],
+			s.setting("wal_level", level))
+	case len(all) > 0 && level == "minimal":
+		s.fail("the replication slot %q needs wal_level = replica, and it has %s", all[0], s.setting("wal_level", level))
+	}
+	if len(logical) > 0 && s.Version >= 16 && s.has("standby.signal") && !s.Config.Bool("hot_standby", true) {
+		s.fail("the logical replication slot %q is on a standby with %s", logical[0], s.setting("hot_standby", "off"))
+	}
+	s.needRoom("replication slots", len(all), "max_replication_slots", s.Config.Int("max_replication_slots", 10))
+}
+
+func (s *nextStart) needRoom(what string, count int, name string, limit int64) {
+	if int64(count) > limit {
+		s.fail("it has more %s, %d, than %s", what, count, s.setting(name, limit))
+	}
+}
+
+// checkOrigins counts the replication origins that had made progress by the last checkpoint.
+func (s *nextStart) checkOrigins(context.Context) {
+	name := "max_replication_slots"
+	if s.Version >= 18 {
+		name = "max_active_replication_origins"
+	}
+	const magicAndChecksum, perOrigin = 8, 16
+	info, err := s.files.Stat(s.path("pg_logical/replorigin_checkpoint"))
+	// With a limit of 0 the server does not read the file. Only a standby then fails, on the origin's next record.
+	if limit := s.Config.Int(name, 10); err == nil && (limit > 0 || s.recovers()) {
+		s.needRoom("replication origins", int(info.Size()-magicAndChecksum)/perOrigin, name, limit)
+	}
+}
+
+var preparedFile = regexp.MustCompile(`^([0-9A-F]{8}){1,2}$`)
+
+// checkPrepared counts the prepared transactions. One gets a file only once it has outlived a checkpoint.
+func (s *nextStart) checkPrepared(ctx context.Context) {
+	names, _ := s.files.ListFiles(s.path("pg_twophase"))
+	count, limit := 0, s.Config.Int("max_prepared_transactions", 0)
+	for _, name := range names {
+		if preparedFile.MatchString(name) {
+			count++
+		}
+	}
+	if int64(count) <= limit && limit < int64(s.control.MaxPrepared) && s.control.State == inProduction {
+		count += s.preparedSinceCheckpoint(ctx)
+	}
+	s.needRoom("prepared transactions", count, "max_prepared_transactions", limit)
+}
+
+var preparedRecords = regexp.MustCompile(`(?m)^Transaction/(PREPARE|COMMIT_PREPARED|ABORT_PREPARED) +(\d+)`)
+
+// preparedSinceCheckpoint is the fewest that can be open and have no file yet.
+func (s *nextStart) preparedSinceCheckpoint(ctx context.Context) (open int) {
+	spec := s.command("pg_waldump", "--stats=record", "--rmgr=Transaction", "--path="+filepath.Join(s.DataDir, "pg_wal"),
+		fmt.Sprint("--timeline=", s.control.Timeline), "--start="+s.control.Redo.String())
+	spec.Timeout = 5 * time.Second
+	// It always ends in an error, at the end of the WAL.
+	result, _ := s.host.Run.Run(ctx, spec)
+	if result.Stdout == "" {
+		s.cannotCheck("transactions prepared since its last checkpoint")
+	}
+	for _, m := range preparedRecords.FindAllStringSubmatch(result.Stdout, -1) {
+		if n, _ := strconv.Atoi(m[2]); m[1] == "PREPARE" {
+			open += n
+		} else {
+			open -= n
+		}
+	}
+	return max(open, 0)
+}

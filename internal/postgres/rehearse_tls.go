@@ -1,0 +1,94 @@
+package postgres
+
+import (
+	"context"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pghuge/pghuge/internal/pgconf"
+)
+
+// tlsFiles lists the TLS files in use, with absolute paths.
+func (s *nextStart) tlsFiles() (files []pgconf.Setting) {
+	for _, file := range []pgconf.Setting{
+		{Name: "ssl_cert_file", Value: "server.crt"}, {Name: "ssl_key_file", Value: "server.key"},
+		{Name: "ssl_ca_file"}, {Name: "ssl_crl_file"}, {Name: "ssl_crl_dir"}, {Name: "ssl_dh_params_file"},
+	} {
+		if path := s.Config.Value(file.Name, file.Value); path != "" && s.Config.Bool("ssl", false) {
+			files = append(files, pgconf.Setting{Name: file.Name, Value: inDir(s.DataDir, path)})
+		}
+	}
+	return files
+}
+
+var encryptedPEM = regexp.MustCompile(`(?m)^(-----BEGIN ENCRYPTED PRIVATE KEY|Proc-Type: 4,ENCRYPTED)`)
+
+// encryptedKey is the path of the TLS key if that is in use and needs a passphrase, or else "".
+func (s *nextStart) encryptedKey() string {
+	path := inDir(s.DataDir, s.Config.Value("ssl_key_file", "server.key"))
+	if s.Config.Bool("ssl", false) && encryptedPEM.MatchString(s.files.Text(path)) {
+		return path
+	}
+	return ""
+}
+
+// trialTLS is the trial's TLS settings. It never runs the passphrase command, which may ask a person.
+func (s *nextStart) trialTLS() []string {
+	if s.encryptedKey() != "" {
+		return []string{"ssl=off"}
+	}
+	settings := []string{"ssl_passphrase_command="}
+	for _, file := range s.tlsFiles() {
+		settings = append(settings, file.Name+"="+file.Value)
+	}
+	return settings
+}
+
+var (
+	// A library can supply the passphrase, and only its name hints at that.
+	passphraseLibrary = regexp.MustCompile(`(?i)passphrase|ssl|tls|key|vault|secret`)
+	// plainCommand is one that the shell runs as it stands, but for the prompt that replaces %p.
+	plainCommand = regexp.MustCompile(`^([\w/.:=@,+ -]|"%p"|'%p'|%p)+$`)
+)
+
+// checkTLSKey covers an encrypted key, which the trial has to keep away from.
+func (s *nextStart) checkTLSKey(context.Context) {
+	key := s.encryptedKey()
+	if key == "" {
+		return
+	}
+	for _, file := range s.tlsFiles() {
+		s.need(file.Name, file.Value, unix.R_OK)
+	}
+	if info, err := s.files.Stat(key); err == nil {
+		uid, mode := int(info.Sys().(*syscall.Stat_t).Uid), info.Mode().Perm()
+		if (uid != s.Owner.UID || mode&0o077 != 0) && (uid != 0 || mode&0o037 != 0) {
+			s.fail("the TLS key %s has mode %04o and uid %d, and must be %s's with at most 0600, or root's with 0640",
+				key, mode, uid, s.Owner.Name)
+		}
+	}
+
+	// A command can hold the passphrase, so no message quotes it.
+	line := strings.TrimSpace(s.Config.Value("ssl_passphrase_command", ""))
+	words, plain := strings.Fields(line), plainCommand.MatchString(line)
+	lacks := func(path string, mode uint32) bool {
+		return filepath.IsAbs(path) && !strings.Contains(path, "%") && s.files.Access(path, mode) != nil
+	}
+	const needs = "the TLS key %s needs a passphrase, and ssl_passphrase_command "
+	switch {
+	case passphraseLibrary.MatchString(s.Config.Value("shared_preload_libraries", "")):
+		s.cannotCheck("the passphrase of its TLS key")
+	case line == "":
+		s.fail(needs+"is not set", key)
+	case plain && lacks(words[0], unix.X_OK):
+		s.fail(needs+"names a program that %s cannot run", key, s.Owner.Name)
+	case plain && len(words) == 2 && filepath.Base(words[0]) == "cat" && lacks(words[1], unix.R_OK):
+		s.fail(needs+"names a file that %s cannot read", key, s.Owner.Name)
+	default:
+		s.cannotCheck("the passphrase of its TLS key")
+	}
+}
