@@ -2,9 +2,14 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
@@ -20,13 +25,14 @@ type Rehearsal struct {
 	PageSizeErr error
 }
 
-// startChecks are in the order in which a start meets them. None logs in or writes to the data directory.
+// startChecks are in the order in which a start meets them. None writes to the data directory.
 var startChecks = []func(*nextStart, context.Context){
 	(*nextStart).checkUnit,
 	(*nextStart).checkDebian,
 	(*nextStart).checkPrograms,
 	(*nextStart).checkDataDirSetting,
 	(*nextStart).checkDataDir,
+	(*nextStart).checkRequiredFiles,
 	(*nextStart).checkSpace,
 	(*nextStart).checkTLSKey,
 	(*nextStart).checkMemory,
@@ -35,11 +41,13 @@ var startChecks = []func(*nextStart, context.Context){
 	(*nextStart).checkSockets,
 	(*nextStart).trial,
 	(*nextStart).checkRole,
+	(*nextStart).checkRestoreCommand,
 	(*nextStart).checkTimeline,
 	(*nextStart).checkSlots,
 	(*nextStart).checkOrigins,
 	(*nextStart).checkPrepared,
 	(*nextStart).checkStandbyLimits,
+	(*nextStart).checkTablespaces,
 	(*nextStart).checkRecoveryTarget,
 }
 
@@ -85,10 +93,40 @@ func (s *nextStart) cannotCheck(what string) {
 // need fails unless the owner can use path in the given unix.R_OK, W_OK and X_OK ways.
 func (s *nextStart) need(what, path string, mode uint32) bool {
 	err := s.files.Access(inDir(s.DataDir, path), mode)
-	if err != nil {
+	switch {
+	case errors.Is(err, unix.EROFS) && !s.sharesMounts():
+		s.cannotCheck("whether it can write where pghuge's own mounts are read-only")
+	case err != nil:
 		s.fail("%s: %w", what, err)
+		return false
 	}
-	return err == nil
+	return true
+}
+
+// sharesMounts reports whether we see the server's mounts. In a unit with ProtectSystem we do not.
+func (s *nextStart) sharesMounts() bool {
+	pid := 1
+	if s.Server != nil {
+		pid = s.Server.PID
+	}
+	own, _ := s.host.Root.Readlink("/proc/self/ns/mnt")
+	other, err := s.host.Root.Readlink(procPath(pid, "ns/mnt"))
+	return err == nil && own == other
+}
+
+var plainCommand = regexp.MustCompile(`^([\w/.:=@,+ %-]|"[\w/.%-]*"|'[\w/.%-]*')+$`)
+
+// plainWords splits a setting that is a shell command, if that runs just one program and nothing is expanded.
+func (s *nextStart) plainWords(name string) []string {
+	if line := s.Config.Value(name, ""); plainCommand.MatchString(line) {
+		return strings.Fields(line)
+	}
+	return nil
+}
+
+// lacks reports whether a word of such a command is a path that the owner cannot use.
+func (s *nextStart) lacks(word string, mode uint32) bool {
+	return filepath.IsAbs(word) && !strings.ContainsAny(word, `%"'`) && s.files.Access(word, mode) != nil
 }
 
 func (s *nextStart) path(name string) string { return filepath.Join(s.DataDir, name) }

@@ -24,20 +24,29 @@ type controlPositions struct {
 	_     [16]byte
 	State uint32
 	_     [12]byte
-	// Checkpoint is where the last checkpoint's record is. Redo, Timeline and Time are from that record.
+	// Checkpoint is where the last checkpoint's record is. Redo and Timeline are from that record.
 	Checkpoint, Redo walPosition
 	Timeline         uint32
-	_                [52]byte
-	Time             int64
-	_                [24]byte
+	_                [84]byte
 	// Consistent is how far a standby has to replay before it may open or stop.
 	Consistent         walPosition
 	ConsistentTimeline uint32
-	_                  [44]byte
-	MaxPrepared        int32
-	_                  [12]byte
+	_                  [32]byte
+	// These are a primary's own settings at its last start, and on a standby its primary's.
+	MaxConnections, MaxWorkers, MaxWALSenders, MaxPrepared, MaxLocks int32
+	_                                                                [8]byte
 	// FloatFormat is a constant, which shows whether the fields before it are where we expect them.
 	FloatFormat float64
+}
+
+func (c controlPositions) known() bool { return c != controlPositions{} }
+
+// limits has the recorded value of each of StandbyLimits.
+func (c controlPositions) limits() map[string]int32 {
+	return map[string]int32{
+		"max_connections": c.MaxConnections, "max_worker_processes": c.MaxWorkers, "max_wal_senders": c.MaxWALSenders,
+		"max_prepared_transactions": c.MaxPrepared, "max_locks_per_transaction": c.MaxLocks,
+	}
 }
 
 func (s *nextStart) readPositions() (control controlPositions) {
@@ -46,7 +55,7 @@ func (s *nextStart) readPositions() (control controlPositions) {
 		return controlPositions{} // the trial rejects such a file
 	}
 	if control.FloatFormat != 1234567 {
-		s.cannotCheck("its role and timeline, as its pg_control has an unknown layout")
+		s.cannotCheck("its role, timeline and directories, as its pg_control has an unknown layout")
 		return controlPositions{}
 	}
 	return control

@@ -14,10 +14,10 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 )
 
-// RequiredDirs are the directories without which a server does not get through a stop and a start.
-var RequiredDirs = []string{
+// requiredDirs are the directories without which a server does not get through a stop and a start.
+var requiredDirs = []string{
 	"base", "global", "pg_commit_ts", "pg_logical/mappings", "pg_logical/snapshots", "pg_multixact/members",
-	"pg_multixact/offsets", "pg_notify", "pg_replslot", "pg_tblspc", "pg_twophase", "pg_wal", "pg_xact",
+	"pg_multixact/offsets", "pg_notify", "pg_replslot", "pg_subtrans", "pg_twophase", "pg_wal", "pg_xact",
 }
 
 // checkDataDirSetting finds settings or a unit that would start another data directory in this one's place.
@@ -39,12 +39,25 @@ func (s *nextStart) checkDataDir(context.Context) {
 	if info, err := s.files.Stat(s.DataDir); err == nil && info.Mode()&0o027 != 0 {
 		s.fail("the data directory has mode %04o, where only 0700 and 0750 are accepted", info.Mode().Perm())
 	}
-	if !s.need("the data directory", s.DataDir, unix.W_OK) {
+	s.need("the data directory", s.DataDir, unix.W_OK)
+	// A power cut can leave the lock file empty. So is it for a moment in every start, and pg_ctlcluster removes it.
+	lock, err := s.files.Stat(s.path("postmaster.pid"))
+	if err == nil && lock.Size() == 0 && time.Since(lock.ModTime()) > time.Minute && s.Server == nil && !s.byDebian() {
+		s.fail("the lock file %s is empty: remove it", s.path("postmaster.pid"))
+	}
+}
+
+// checkRequiredFiles covers a data directory of a layout that we know.
+func (s *nextStart) checkRequiredFiles(context.Context) {
+	if !s.control.known() || s.Version > newestKnown {
 		return
 	}
-	dirs := RequiredDirs
+	dirs := slices.Clone(requiredDirs)
 	if s.Config.Enum("dynamic_shared_memory_type", "") == "mmap" {
-		dirs = append(slices.Clone(dirs), "pg_dynshmem")
+		dirs = append(dirs, "pg_dynshmem")
+	}
+	if s.recovers() {
+		dirs = append(dirs, "pg_tblspc")
 	}
 	for _, dir := range dirs {
 		if target, err := s.files.Readlink(s.path(dir)); err == nil && !s.has(dir) {
@@ -54,14 +67,9 @@ func (s *nextStart) checkDataDir(context.Context) {
 		}
 	}
 	for _, name := range []string{"global/pg_control", "postmaster.opts", "pg_wal", "pg_logical"} {
-		if name == "global/pg_control" || s.has(name) {
-			s.need("a file that every start writes", name, unix.R_OK|unix.W_OK)
+		if s.has(name) {
+			s.need("a file that every start writes", name, unix.W_OK)
 		}
-	}
-	// A power cut can leave the lock file empty. So is it for a moment in every start, and pg_ctlcluster removes it.
-	lock, err := s.files.Stat(s.path("postmaster.pid"))
-	if err == nil && lock.Size() == 0 && time.Since(lock.ModTime()) > time.Minute && s.Server == nil && !s.byDebian() {
-		s.fail("the lock file %s is empty", s.path("postmaster.pid"))
 	}
 }
 

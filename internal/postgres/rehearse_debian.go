@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/safefile"
 )
 
 var (
@@ -36,6 +37,12 @@ func (s *nextStart) checkDebian(ctx context.Context) {
 			s.fail("%s/start.conf says disabled", dir)
 		}
 	}
+	asRoot := s.byUnit() || s.Server == nil // without a unit, we run it as the owner
+	if info, err := s.files.Stat(s.ConfigFile); err == nil && asRoot {
+		if uid := safefile.Owner(info); uid != 0 && uid != s.Owner.UID {
+			s.fail("%s belongs to uid %d, and pg_ctlcluster accepts only root and %s", s.ConfigFile, uid, s.Owner.Name)
+		}
+	}
 	for _, path := range slices.Sorted(maps.Keys(s.Config.Files)) {
 		s.checkDebianGrammar(path, s.Config.Files[path])
 	}
@@ -49,11 +56,11 @@ func (s *nextStart) checkDebian(ctx context.Context) {
 	}
 	s.checkPgCtlOptions(ctx, dir+"/pg_ctl.conf")
 
-	// Only when root runs it does it make its own log directory again, and we run it as the owner.
+	// Only when root runs it does it make its own log directory again.
 	const logDir = "/var/log/postgresql"
 	if s.files.Exists(s.LogFile) {
 		s.need("the log file of pg_ctlcluster", s.LogFile, unix.W_OK)
-	} else if asRoot := s.byUnit() || s.Server == nil; !asRoot || filepath.Dir(s.LogFile) != logDir || s.files.Exists(logDir) {
+	} else if !asRoot || filepath.Dir(s.LogFile) != logDir || s.files.Exists(logDir) {
 		s.need("the log directory of pg_ctlcluster", filepath.Dir(s.LogFile), unix.W_OK)
 	}
 }

@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -39,15 +41,15 @@ func (s *nextStart) checkUnit(ctx context.Context) {
 	// Discovery passes over a masked unit, though the server that it started runs on.
 	if p := s.process; s.host.Systemd != nil && p != nil && p.service != "" && systemd.Masked(s.host.Root, p.service) {
 		if state, err := s.host.Systemd.State(ctx, p.service); err == nil && state.MainPID == p.pid {
-			s.fail("its unit %s is masked", p.service)
+			s.fail("its unit %s is masked: unmask it", p.service)
 		}
 	}
 	if !s.byUnit() {
 		return
 	}
 	for _, need := range s.unit.Needs() {
-		// systemd does all this as root.
-		if !s.host.Root.Exists(need.Path) && len(s.host.Root.Glob(need.Path)) == 0 {
+		// systemd does all this as root, which we may not be.
+		if _, err := s.host.Root.Stat(need.Path); errors.Is(err, fs.ErrNotExist) && len(s.host.Root.Glob(need.Path)) == 0 {
 			s.fail("%s in %s needs %s, which does not exist", need.Setting, need.File, need.Path)
 		}
 	}

@@ -45,7 +45,7 @@ func isAbstract(socketDir string) bool { return strings.HasPrefix(socketDir, "@"
 // checkAddresses finds a pending port or list of addresses of which none can be bound.
 func (s *nextStart) checkAddresses(ctx context.Context) {
 	s.checkList("listen_addresses")
-	if s.Server == nil || len(s.addresses()) == 0 {
+	if s.Server == nil || s.Server.Port == 0 || len(s.addresses()) == 0 {
 		return
 	}
 	port := s.port()
@@ -113,7 +113,7 @@ func (s *nextStart) checkSockets(context.Context) {
 			continue
 		}
 		// A cluster that is only started by hand may take turns on a port with another.
-		if s.need("unix_socket_directories", path, unix.W_OK) && (s.Server != nil || s.AtBoot) {
+		if s.need("unix_socket_directories", path, unix.W_OK|unix.X_OK) && (s.Server != nil || s.AtBoot) {
 			s.checkSocketLock(filepath.Join(path, name+".lock"))
 		}
 	}

@@ -31,13 +31,13 @@ func (s *nextStart) checkLogCollector(context.Context) {
 		}
 	}
 	for _, file := range files {
-		what, path := "the log file", file
-		if !s.files.Exists(file) {
-			if what, path = "log_directory", filepath.Dir(file); strings.Contains(path, "%") {
-				path = dir
-			}
+		parent := filepath.Dir(file)
+		if strings.Contains(parent, "%") {
+			parent = dir
 		}
-		if !s.need(what, path, unix.W_OK) {
+		if s.files.Exists(file) {
+			s.need("the log file", file, unix.W_OK)
+		} else if !s.need("log_directory", parent, unix.W_OK|unix.X_OK) {
 			return
 		}
 	}

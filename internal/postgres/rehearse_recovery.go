@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // recovers reports whether the next start is a standby's or an archive recovery.
@@ -19,7 +21,7 @@ func (s *nextStart) checkRole(context.Context) {
 		return // it writes and removes these files itself before each start
 	}
 	if s.has("recovery.conf") {
-		s.fail("%s exists, and PostgreSQL 12 and later do not start beside that file", s.path("recovery.conf"))
+		s.fail("%s exists, and PostgreSQL 12 and later do not start beside that file: remove it", s.path("recovery.conf"))
 	}
 	// pg_control was read first, and a promotion removes the signal file before it writes that.
 	primary, standby := s.up() && s.control.State == inProduction, s.up() && s.control.State == inArchiveRecovery
@@ -55,19 +57,23 @@ func (s *nextStart) staysInRecovery() bool {
 }
 
 // checkStandbyLimits holds a hot standby to its primary's settings, which pg_control records.
-func (s *nextStart) checkStandbyLimits(ctx context.Context) {
+func (s *nextStart) checkStandbyLimits(context.Context) {
 	// Patroni raises them itself.
 	if !s.recovers() || !s.Config.Bool("hot_standby", true) || s.Patroni != nil {
 		return
 	}
-	recorded := s.host.recordedSettings(ctx, s.Instance)
-	if len(recorded) == 0 {
-		s.cannotCheck("its settings against its primary's")
-	}
 	for _, name := range slices.Sorted(maps.Keys(StandbyLimits)) {
-		if own, least := s.Config.Int(name, StandbyLimits[name]), atoi(recorded[name]); own < least {
+		if own, least := s.Config.Int(name, StandbyLimits[name]), s.control.limits()[name]; own < int64(least) {
 			s.fail("it is a standby, and %s is below its primary's %d", s.setting(name, own), least)
 		}
+	}
+}
+
+// checkRestoreCommand finds a program that the shell cannot run, which is fatal, unlike a file that is not archived.
+// A standby that streams has no need to run it, and so does not notice.
+func (s *nextStart) checkRestoreCommand(context.Context) {
+	if words := s.plainWords("restore_command"); s.recovers() && len(words) > 0 && s.lacks(words[0], unix.X_OK) {
+		s.fail("restore_command names %s, which %s cannot run", words[0], s.Owner.Name)
 	}
 }
 
@@ -116,41 +122,4 @@ func timelineAt(history string, last uint32, position walPosition) uint32 {
 		}
 	}
 	return last
-}
-
-var recoveryTargets = []string{
-	"recovery_target", "recovery_target_lsn", "recovery_target_name", "recovery_target_time", "recovery_target_xid",
-}
-
-// checkRecoveryTarget finds a target that a running standby has not loaded, and that would end its recovery.
-func (s *nextStart) checkRecoveryTarget(context.Context) {
-	i := slices.IndexFunc(recoveryTargets, func(name string) bool { return s.Config.Value(name, "") != "" })
-	if i < 0 || !s.recovers() || !s.up() {
-		return
-	}
-	line, _ := s.Config.Lookup(recoveryTargets[i])
-	target, action := s.setting(line.Name, "'"+line.Value+"'"), s.Config.Enum("recovery_target_action", "pause")
-	edited := slices.Contains(s.host.editedSince(s.Cluster, s.Server.Started.Add(time.Second)), line.File)
-	switch {
-	case s.isBehind(line.Name, line.Value):
-		s.fail("it is a standby that has replayed past %s", target)
-	case action != "pause" && (edited || line.Name == "recovery_target"):
-		s.fail("it would stop being a standby at %s, with %s", target, s.setting("recovery_target_action", action))
-	default:
-		s.cannotCheck("whether it has replayed past its " + line.Name)
-	}
-}
-
-// isBehind reports whether a recovery target is clearly before the last restartpoint.
-func (s *nextStart) isBehind(name, value string) bool {
-	switch name {
-	case "recovery_target_lsn":
-		position, ok := parseWALPosition(value)
-		return ok && position < s.control.Redo
-	case "recovery_target_time":
-		// Two days cover any time of day in any zone.
-		day, err := time.Parse(time.DateOnly, value[:min(len(value), len(time.DateOnly))])
-		return err == nil && day.AddDate(0, 0, 2).Unix() < s.control.Time
-	}
-	return false
 }

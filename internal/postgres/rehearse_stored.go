@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -74,12 +73,27 @@ func (s *nextStart) checkSlots(context.Context) {
 	if len(logical) > 0 && s.Version >= 16 && s.has("standby.signal") && !s.Config.Bool("hot_standby", true) {
 		s.fail("the logical replication slot %q is on a standby with %s", logical[0], s.setting("hot_standby", "off"))
 	}
-	s.needRoom("replication slots", len(all), "max_replication_slots", s.Config.Int("max_replication_slots", 10))
+	s.needRoom("replication slot(s)", len(all), "max_replication_slots", s.Config.Int("max_replication_slots", 10))
 }
 
 func (s *nextStart) needRoom(what string, count int, name string, limit int64) {
 	if int64(count) > limit {
-		s.fail("it has more %s, %d, than %s", what, count, s.setting(name, limit))
+		s.fail("it has %d %s, and room for fewer with %s", count, what, s.setting(name, limit))
+	}
+}
+
+var tablespaceOID = regexp.MustCompile(`^\d+$`)
+
+// checkTablespaces finds a directory in place of a tablespace's link, on which a standby panics once it is consistent.
+func (s *nextStart) checkTablespaces(context.Context) {
+	if s.Version < 15 || !s.recovers() || s.Config.Bool("allow_in_place_tablespaces", false) {
+		return
+	}
+	names, _ := s.files.ListDirs(s.path("pg_tblspc"))
+	for _, name := range names {
+		if tablespaceOID.MatchString(name) {
+			s.fail("%s is a directory: make it a link, or set allow_in_place_tablespaces", s.path("pg_tblspc/"+name))
+		}
 	}
 }
 
@@ -91,9 +105,13 @@ func (s *nextStart) checkOrigins(context.Context) {
 	}
 	const magicAndChecksum, perOrigin = 8, 16
 	info, err := s.files.Stat(s.path("pg_logical/replorigin_checkpoint"))
-	// With a limit of 0 the server does not read the file. Only a standby then fails, on the origin's next record.
-	if limit := s.Config.Int(name, 10); err == nil && (limit > 0 || s.recovers()) {
-		s.needRoom("replication origins", int(info.Size()-magicAndChecksum)/perOrigin, name, limit)
+	if err != nil {
+		return
+	}
+	// With a limit of 0 the server neither reads nor writes the file. Only a standby then fails, on an origin's record.
+	replaysThem := s.recovers() && s.up() && info.ModTime().After(s.Server.Started.Add(time.Second))
+	if limit := s.Config.Int(name, 10); limit > 0 || replaysThem {
+		s.needRoom("replication origin(s)", int(info.Size()-magicAndChecksum)/perOrigin, name, limit)
 	}
 }
 
@@ -111,14 +129,14 @@ func (s *nextStart) checkPrepared(ctx context.Context) {
 	if int64(count) <= limit && limit < int64(s.control.MaxPrepared) && s.control.State == inProduction {
 		count += s.preparedSinceCheckpoint(ctx)
 	}
-	s.needRoom("prepared transactions", count, "max_prepared_transactions", limit)
+	s.needRoom("prepared transaction(s)", count, "max_prepared_transactions", limit)
 }
 
 var preparedRecords = regexp.MustCompile(`(?m)^Transaction/(PREPARE|COMMIT_PREPARED|ABORT_PREPARED) +(\d+)`)
 
 // preparedSinceCheckpoint is the fewest that can be open and have no file yet.
 func (s *nextStart) preparedSinceCheckpoint(ctx context.Context) (open int) {
-	spec := s.command("pg_waldump", "--stats=record", "--rmgr=Transaction", "--path="+filepath.Join(s.DataDir, "pg_wal"),
+	spec := s.command("pg_waldump", "--stats=record", "--rmgr=Transaction", "--path="+s.path("pg_wal"),
 		fmt.Sprint("--timeline=", s.control.Timeline), "--start="+s.control.Redo.String())
 	spec.Timeout = 5 * time.Second
 	// It always ends in an error, at the end of the WAL.

@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/safefile"
 )
 
 // tlsFiles lists the TLS files in use, with absolute paths.
@@ -48,12 +48,8 @@ func (s *nextStart) trialTLS() []string {
 	return settings
 }
 
-var (
-	// A library can supply the passphrase, and only its name hints at that.
-	passphraseLibrary = regexp.MustCompile(`(?i)passphrase|ssl|tls|key|vault|secret`)
-	// plainCommand is one that the shell runs as it stands, but for the prompt that replaces %p.
-	plainCommand = regexp.MustCompile(`^([\w/.:=@,+ -]|"%p"|'%p'|%p)+$`)
-)
+// A library can supply the passphrase, and only its name hints at that.
+var passphraseLibrary = regexp.MustCompile(`(?i)passphrase|ssl|tls|key|vault|secret`)
 
 // checkTLSKey covers an encrypted key, which the trial has to keep away from.
 func (s *nextStart) checkTLSKey(context.Context) {
@@ -65,7 +61,7 @@ func (s *nextStart) checkTLSKey(context.Context) {
 		s.need(file.Name, file.Value, unix.R_OK)
 	}
 	if info, err := s.files.Stat(key); err == nil {
-		uid, mode := int(info.Sys().(*syscall.Stat_t).Uid), info.Mode().Perm()
+		uid, mode := safefile.Owner(info), info.Mode().Perm()
 		if (uid != s.Owner.UID || mode&0o077 != 0) && (uid != 0 || mode&0o037 != 0) {
 			s.fail("the TLS key %s has mode %04o and uid %d, and must be %s's with at most 0600, or root's with 0640",
 				key, mode, uid, s.Owner.Name)
@@ -73,20 +69,16 @@ func (s *nextStart) checkTLSKey(context.Context) {
 	}
 
 	// A command can hold the passphrase, so no message quotes it.
-	line := strings.TrimSpace(s.Config.Value("ssl_passphrase_command", ""))
-	words, plain := strings.Fields(line), plainCommand.MatchString(line)
-	lacks := func(path string, mode uint32) bool {
-		return filepath.IsAbs(path) && !strings.Contains(path, "%") && s.files.Access(path, mode) != nil
-	}
+	words := s.plainWords("ssl_passphrase_command")
 	const needs = "the TLS key %s needs a passphrase, and ssl_passphrase_command "
 	switch {
 	case passphraseLibrary.MatchString(s.Config.Value("shared_preload_libraries", "")):
 		s.cannotCheck("the passphrase of its TLS key")
-	case line == "":
-		s.fail(needs+"is not set", key)
-	case plain && lacks(words[0], unix.X_OK):
+	case strings.TrimSpace(s.Config.Value("ssl_passphrase_command", "")) == "":
+		s.fail(needs+"is not set: set it, or decrypt the key", key)
+	case len(words) > 0 && s.lacks(words[0], unix.X_OK):
 		s.fail(needs+"names a program that %s cannot run", key, s.Owner.Name)
-	case plain && len(words) == 2 && filepath.Base(words[0]) == "cat" && lacks(words[1], unix.R_OK):
+	case len(words) == 2 && filepath.Base(words[0]) == "cat" && s.lacks(words[1], unix.R_OK):
 		s.fail(needs+"names a file that %s cannot read", key, s.Owner.Name)
 	default:
 		s.cannotCheck("the passphrase of its TLS key")

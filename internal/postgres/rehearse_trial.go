@@ -19,7 +19,7 @@ import (
 func (s *nextStart) trial(ctx context.Context) {
 	settings := []string{
 		"huge_pages=off", "shared_buffers=1MB", "wal_buffers=64kB", "max_locks_per_transaction=10",
-		"track_activity_query_size=100",
+		"max_pred_locks_per_transaction=10", "track_activity_query_size=100",
 		// The measurement has loaded the libraries, and here they could start workers.
 		"shared_preload_libraries=", "log_min_messages=warning",
 		"hba_file=" + s.authFile("hba_file", "pg_hba.conf"), "ident_file=" + s.authFile("ident_file", "pg_ident.conf"),
@@ -33,7 +33,7 @@ func (s *nextStart) trial(ctx context.Context) {
 	case strings.Contains(log, "startup process") || strings.Contains(log, `WAL directory "pg_wal"`):
 	case errors.Is(err, command.ErrTimeout) || ctx.Err() != nil:
 		s.cannotCheck("a trial start, which did not finish in time")
-	case !gaveUp.MatchString(log):
+	case !gaveUp.MatchString(log) || crowded.MatchString(log):
 		s.cannotCheck("a trial start, which could not be run")
 	default:
 		s.fail("%w", withComplaint(err, log))
@@ -42,6 +42,9 @@ func (s *nextStart) trial(ctx context.Context) {
 
 // gaveUp matches the server's last words, which before its log is set up, and from the loader, have no severity.
 var gaveUp = regexp.MustCompile(`(?m)\b(FATAL|PANIC): |^\S*postgres: `)
+
+// crowded matches a lack of something that the running server holds, and would have given back by then.
+var crowded = regexp.MustCompile(`Cannot allocate memory|Resource temporarily unavailable|No space left on device`)
 
 // authFile is where the server will look. It makes a relative path absolute before it enters its data directory.
 func (s *nextStart) authFile(setting, name string) string {

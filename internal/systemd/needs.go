@@ -16,9 +16,10 @@ func (u Unit) Needs() (needs []Need) {
 	if u.Value("RootDirectory")+u.Value("RootImage")+u.Value("BindPaths")+u.Value("BindReadOnlyPaths") != "" {
 		return nil // its paths are not the host's
 	}
-	// An optional path begins with "-", and so is not absolute.
+	// An optional path begins with "-", and so is not absolute. Another unit may make one under /run in time.
 	add := func(o option, file string) {
-		if path.IsAbs(file) && !strings.Contains(file, "%") && !u.creates(file) {
+		inRun := strings.HasPrefix(strings.TrimPrefix(file, "/var"), "/run/")
+		if path.IsAbs(file) && !inRun && !strings.Contains(file, "%") && !u.creates(file) {
 			needs = append(needs, Need{o.name, o.file, file})
 		}
 	}
