@@ -197,10 +197,26 @@ func TestAChangeOnTheHostThatBreaksTheStartIsRefused(t *testing.T) {
 		hazard{name: "a socket group", setting: "unix_socket_group = root", mention: "group", fatal: "could not set group"},
 	)
 
-	t.Log("a stopped cluster is judged too")
+	if rig.Sh(t, "cat /proc/sys/net/ipv4/ip_unprivileged_port_start") == "1024" {
+		tryHazards(t, c, hazard{name: "a privileged port", setting: "listen_addresses = '127.0.0.1'\nport = 1023",
+			mention: "only root", fatal: "Permission denied"})
+	}
+	if rig.Sh(t, "cat /proc/sys/vm/overcommit_memory") == "0" {
+		tryHazards(t, c, hazard{name: "more buffers than RAM", setting: "shared_buffers = 7TB",
+			mention: "RAM and swap", fatal: "could not map"})
+	}
+
+	t.Log("the owner's check sees the same, and a stopped cluster is judged too")
+	check := func() rig.Report {
+		owner := []string{"setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups"}
+		return rig.Command(t, owner, "check", "--pgdata", c.DataDir).Report()
+	}
+	check().Want(1, "unchanged").WantHas("start-would-fail", false)
 	c.Stop("fast")
-	c.Write("recovery.conf", "")
-	rig.Pghuge(t, "check", "--pgdata", c.DataDir).Want(2, "unchanged").WantFinding("blocker", "start-would-fail")
+	check().WantHas("start-would-fail", false)
+	asOwner(t, c, "touch -d yesterday postmaster.pid")
+	check().Want(2, "unchanged").WantFinding("blocker", "start-would-fail", "is empty")
+	rig.Equal(t, "a start by hand failing", c.TryStart() != nil, true)
 }
 
 func TestAFullOrReadOnlyDataDirectoryIsRefused(t *testing.T) {
