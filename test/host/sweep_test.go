@@ -104,6 +104,8 @@ func sweepOne(t *testing.T, primary, standby *rig.Cluster, ch change) (ending st
 				t.Errorf("%+v was refused, and starts:\n%s", ch, r.Stdout)
 			}
 		}
+	case ending == "undone" && c.PID() == pid:
+		ending = "refused" // by the gate just before the stop
 	case ending == "applied" && ch.onStandby:
 		primary.SQL("select pg_replication_origin_advance('a', pg_current_wal_lsn()); insert into beats values (1)")
 		replayed := "select replay_lsn >= '" + primary.SQL("select pg_current_wal_lsn()") + "' from pg_stat_replication"
@@ -118,8 +120,9 @@ func sweepOne(t *testing.T, primary, standby *rig.Cluster, ch change) (ending st
 		if c.PID() != 0 {
 			c.Stop("fast")
 		}
-		rig.Sh(t, "rm -rf /var/lib/pghuge /etc/sysctl.d/*")
-		rig.SetPool(t, 0)
+		rig.Sh(t, "rm -rf /var/lib/pghuge /etc/sysctl.d/*; echo 0 >/proc/sys/vm/nr_hugepages")
+		// The kernel takes down an io_uring, and frees its pages, some time after the process.
+		rig.Await(t, "the pool is empty", func() bool { return rig.Pool(t) == 0 })
 		c.Start()
 		wantReplicates(t, primary, standby)
 	}
