@@ -68,7 +68,7 @@ func TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept(t *testing.T) {
 
 func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
 	// With much WAL unsent the shutdown stalls before its checkpoint, and with little after it.
-	for _, rows := range []string{"1", "100000"} {
+	for rows, where := range map[string]string{"1": "after its shutdown checkpoint", "100000": "before its checkpoint"} {
 		t.Run(rows, func(t *testing.T) {
 			primary, standby := replicated(t, rig.DebianMajor(t))
 			primary.Set("wal_sender_timeout = 0", "wal_keep_size = 64MB")
@@ -81,7 +81,7 @@ func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
 			primary.SQL("insert into beats select generate_series(1, " + rows + ")")
 
 			apply(t, "--pgdata", primary.DataDir, "--when-busy", "proceed").Want(0, "applied").
-				WantFinding("warning", "stop-stalled", "standby")
+				WantFinding("warning", "stop-stalled", where, "standby")
 			wantCleanStart(t, primary)
 			resume()
 			wantReplicates(t, primary, standby)
