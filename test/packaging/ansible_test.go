@@ -83,7 +83,7 @@ func TestPatroniTakesNoOtherChoiceForTheLeader(t *testing.T) {
 func TestARollingRunStopsAtTheFirstFailure(t *testing.T) {
 	f := newFleet(t, "b.refuses")
 	rig.Write(t, f.dir+"/leader", "none\n")
-	f.Play("pghuge.postgresql.rolling").WantExit(2)
+	f.Play(rolling).WantExit(2)
 	f.wantLog("begin:a end:a")
 }
 
@@ -92,13 +92,14 @@ func TestOptionsReachPghugeAsText(t *testing.T) {
 	vars := map[string]any{
 		"pghuge_clusters": []string{"--all", "17/main"}, "pghuge_pgdata": []string{"/srv/my $HOME; `id` *"},
 		"pghuge_page_size": "1GB", "pghuge_at_boot": true, "pghuge_no_restart": true, "pghuge_patroni_leader": "restart",
+		"pghuge_when_busy": "proceed",
 	}
 	const common = "--json|--yes|--cluster=--all|--cluster=17/main|--pgdata=/srv/my $HOME; " +
-		"`id` *|--no-restart|--patroni-leader=restart|"
+		"`id` *|--no-restart|--patroni-leader=restart|--when-busy=proceed|"
 	for state, want := range map[string]string{"present": "apply|" + common + "--at-boot|--page-size=1GB|",
 		"absent": "rollback|--all|" + common} {
 		vars["pghuge_state"] = state
-		f.Play("pghuge.postgresql.rolling", "--limit=b", extraVars(t, vars)).WantExit(0)
+		f.Play(rolling, "--limit=b", extraVars(t, vars)).WantExit(0)
 		rig.Equal(t, "the arguments", strings.ReplaceAll(rig.Read(t, f.dir+"/b.args"), "\n", "|"), want)
 	}
 }
@@ -153,9 +154,13 @@ func TestThePolicyIsWrittenAsTextAndOnlyIfValid(t *testing.T) {
 
 func TestCheckModePlansFromAnRPMThatIsNotInstalled(t *testing.T) {
 	c := sandboxed(t)
-	c.Play("pghuge.postgresql.rolling", "--check", "-e", "pghuge_executable=/nowhere/pghuge", "-e",
+	c.Play(rolling, "--check", "-e", "pghuge_executable=/nowhere/pghuge", "-e",
 		"pghuge_package="+built(t, "*.x86_64.rpm")).
 		WantChanged(1).WantText("[no-cluster")
+}
+
+func TestAHostThatNeverHadPghugeHasNothingToUndo(t *testing.T) {
+	sandboxed(t).Play(rolling, "-e", "pghuge_executable=/nowhere/pghuge pghuge_state=absent").WantChanged(0)
 }
 
 func TestAnsibleLintFindsNothing(t *testing.T) {

@@ -19,7 +19,13 @@ import (
 // dist is what `make package` has built.
 var dist string
 
+// distVariable hands dist to a test that runs again in the sandbox.
+const distVariable = "PGHUGE_TEST_DIST"
+
 func TestMain(m *testing.M) {
+	if dist = os.Getenv(distVariable); dist != "" {
+		os.Exit(m.Run())
+	}
 	var err error
 	if dist, err = os.MkdirTemp("", "pghuge-dist-"); err == nil {
 		err = Build(dist)

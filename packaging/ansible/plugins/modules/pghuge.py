@@ -5,14 +5,17 @@ DOCUMENTATION = r"""
 module: pghuge
 short_description: Move PostgreSQL onto huge pages, or back
 description:
-  - Runs C(pghuge apply) or C(pghuge rollback --all), and returns its report. Needs root.
+  - Runs C(pghuge apply), C(pghuge rollback --all) or C(pghuge status), and returns its report. Needs root.
   - Check mode and diff mode show pghuge's own plan. Its warnings become Ansible's.
 author: pghuge maintainers
 options:
   state:
-    description: C(present) applies. C(absent) undoes every apply, and ignores I(policy), I(page_size) and I(at_boot).
+    description:
+      - C(present) applies. C(absent) undoes every apply, and ignores I(policy), I(page_size) and I(at_boot).
+      - C(healthy) changes nothing, not even the policy file. It fails if a managed server is down, a standby does not
+        stream, or another run of pghuge is in progress.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, healthy]
     default: present
   policy:
     description:
@@ -44,6 +47,25 @@ options:
     description: What to do when a Patroni leader needs a restart. The default is the policy's.
     type: str
     choices: [wait, restart, switchover]
+  when_busy:
+    description:
+      - What to do when a restart would ruin work such as a backup. The default is the policy's.
+      - C(wait) waits up to C(restart.timeout), and then leaves the restart owed.
+    type: str
+    choices: [wait, proceed]
+  health_timeout:
+    description: For C(healthy), the seconds to wait for that.
+    type: int
+    default: 0
+  expect_streaming:
+    description: For C(healthy), whether the standbys have to stream.
+    type: bool
+    default: true
+  expect_clusters:
+    description: For C(healthy), the C(clusters) of an earlier report. Each that ran then has to run, in the same role.
+    type: list
+    elements: dict
+    default: []
   executable:
     description: The pghuge to run, as a path or a name to look up.
     type: str
@@ -52,6 +74,7 @@ options:
     description:
       - A deb or an rpm on the controller.
       - In check mode, a host without pghuge is planned by the one in this package, from a temporary copy.
+      - C(healthy) uses such a copy outside check mode too, and where the host's pghuge is too old to report replication.
     type: str
 """
 
@@ -68,6 +91,11 @@ EXAMPLES = r"""
 - name: Undo it all
   pghuge.postgresql.pghuge:
     state: absent
+
+- name: Wait until every standby streams
+  pghuge.postgresql.pghuge:
+    state: healthy
+    health_timeout: 600
 """
 
 RETURN = r"""
@@ -103,6 +131,10 @@ findings:
   description: What pghuge has to say, each with an id, a severity, a message and a fix.
   type: list
   returned: when pghuge ran
+outdated:
+  description: Whether this pghuge is too old to report replication, so that no standby was checked.
+  type: bool
+  returned: for C(healthy)
 """
 
 import json
@@ -110,6 +142,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from typing import Any, Dict, List, Optional
 
 from ansible.module_utils.basic import AnsibleModule
@@ -121,6 +154,8 @@ JOURNAL = "/var/lib/pghuge"
 POLICY = "/etc/pghuge/pghuge.toml"
 # Not in /tmp: pghuge plans no start hook for a binary that lies there.
 PREVIEW = "/var/lib/pghuge-preview-"
+# While a run is in progress, status does not say which servers are down.
+UNHEALTHY = ("cluster-down", "left-stopped", "run-in-progress")
 
 
 def toml_value(value: Any) -> str:
@@ -166,15 +201,18 @@ def write_file(path: str, text: str) -> None:
 
 def arguments(params: Dict[str, Any]) -> List[str]:
     """Joins each value to its flag, so that none can be taken for another flag."""
+    chosen = ["--cluster=" + name for name in params["clusters"]] + ["--pgdata=" + path for path in params["pgdata"]]
+    if params["state"] == "healthy":
+        return ["status", "--json", *chosen]
     present = params["state"] == "present"
     words = ["apply"] if present else ["rollback", "--all"]
-    words += ["--json", "--yes"]
-    words += ["--cluster=" + name for name in params["clusters"]]
-    words += ["--pgdata=" + path for path in params["pgdata"]]
+    words += ["--json", "--yes", *chosen]
     if params["no_restart"]:
         words.append("--no-restart")
     if params["patroni_leader"]:
         words.append("--patroni-leader=" + params["patroni_leader"])
+    if params["when_busy"]:
+        words.append("--when-busy=" + params["when_busy"])
     if present and params["at_boot"]:
         words.append("--at-boot")
     if present and params["page_size"]:
@@ -198,8 +236,55 @@ def run(module: AnsibleModule, executable: str, *extra: str) -> Report:
     return report
 
 
+def run_on_draft(module: AnsibleModule, executable: str, policy: str, *extra: str) -> Report:
+    draft = os.path.join(module.tmpdir, "pghuge.toml")
+    write_file(draft, policy)
+    report = run(module, executable, *extra, "--policy=" + draft)
+    if report["error"]:
+        report["error"]["message"] = report["error"]["message"].replace(draft, "given")
+    return report
+
+
+def role(cluster: Dict[str, Any]) -> Optional[str]:
+    return (cluster.get("replication") or {}).get("role")
+
+
+def health_problems(report: Report, params: Dict[str, Any]) -> List[str]:
+    problems = [describe(finding) for finding in report["findings"] if finding["id"] in UNHEALTHY]
+    now = {cluster["data_dir"]: cluster for cluster in report["clusters"]}
+    for before in params["expect_clusters"]:
+        cluster = now.get(before["data_dir"], {})
+        if before["running"] and not cluster.get("running"):
+            problems.append("%s: it was running, and is not now" % before["name"])
+        elif role(before) and role(cluster) and role(before) != role(cluster):
+            problems.append("%s: it was a %s, and is a %s now" % (before["name"], role(before), role(cluster)))
+    for cluster in report["clusters"]:
+        if params["expect_streaming"] and role(cluster) == "standby" and cluster["replication"]["streaming"] is False:
+            state = "streaming" if cluster["running"] else "running"
+            problems.append("%s: it is a standby, and is not %s" % (cluster["name"], state))
+    return problems
+
+
+def await_health(module: AnsibleModule, executable: str) -> Report:
+    deadline, policy = time.monotonic() + module.params["health_timeout"], module.params["policy"]
+    while True:
+        # A policy can add clusters, so one that is not written yet counts already.
+        report = run(module, executable) if policy is None else run_on_draft(module, executable, render_policy(policy))
+        if report["rc"] != 0:
+            module.fail_json(msg=report["error"]["message"], **report)
+        problems = health_problems(report, module.params)
+        if not problems:
+            report.update(changed=False, outdated=any("replication" not in cluster for cluster in report["clusters"]))
+            return report
+        if time.monotonic() >= deadline:
+            module.fail_json(msg="the host is not healthy: " + "; ".join(problems), clusters=report["clusters"])
+        time.sleep(1)
+
+
 def converge(module: AnsibleModule, executable: str) -> Report:
     """Brings the policy file up to date and runs pghuge. A policy that pghuge rejects is never written."""
+    if module.params["state"] == "healthy":
+        return await_health(module, executable)
     dry = ["--dry-run"] if module.check_mode else []
     if module.params["policy"] is None or module.params["state"] == "absent":
         return run(module, executable, *dry)
@@ -207,12 +292,8 @@ def converge(module: AnsibleModule, executable: str) -> Report:
     if before == after:
         return run(module, executable, *dry)
 
-    draft = os.path.join(module.tmpdir, "pghuge.toml")
-    write_file(draft, after)
-    report = run(module, executable, "--dry-run", "--policy=" + draft)
-    error = report["error"] or {}
-    if error.get("id") in ("policy-invalid", "usage"):
-        error["message"] = error["message"].replace(draft, "given")
+    report = run_on_draft(module, executable, after, "--dry-run")
+    if (report["error"] or {}).get("id") in ("policy-invalid", "usage"):
         return report
     if not module.check_mode:
         write_file(POLICY, after)
@@ -245,7 +326,7 @@ def finish(module: AnsibleModule, report: Report) -> None:
     if steps and report["outcome"] in ("planned", "applied"):
         report.setdefault("diff", []).append({"prepared": "\n".join(step.rstrip("\n") for step in steps)})
     for finding in report["findings"]:
-        if finding["severity"] == "warning":
+        if finding["severity"] == "warning" and module.params["state"] != "healthy":
             module.warn(describe(finding))
     if report["rc"] == 0:
         module.exit_json(**report)
@@ -256,7 +337,7 @@ def finish(module: AnsibleModule, report: Report) -> None:
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "state": {"type": "str", "choices": ["present", "absent", "healthy"], "default": "present"},
             "policy": {"type": "dict"},
             "no_restart": {"type": "bool", "default": False},
             "at_boot": {"type": "bool", "default": False},
@@ -264,6 +345,10 @@ def main() -> None:
             "clusters": {"type": "list", "elements": "str", "default": []},
             "pgdata": {"type": "list", "elements": "str", "default": []},
             "patroni_leader": {"type": "str", "choices": ["wait", "restart", "switchover"]},
+            "when_busy": {"type": "str", "choices": ["wait", "proceed"]},
+            "health_timeout": {"type": "int", "default": 0},
+            "expect_streaming": {"type": "bool", "default": True},
+            "expect_clusters": {"type": "list", "elements": "dict", "default": []},
             "executable": {"type": "str", "default": "pghuge"},
             "preview_package": {"type": "str"},
         },
@@ -271,7 +356,10 @@ def main() -> None:
     )
     executable: Optional[str] = shutil.which(module.params["executable"])
     try:
-        if executable:
+        # The action plugin passes the package on only after a run without it has shown the need.
+        if module.params["state"] == "healthy" and module.params["preview_package"]:
+            finish(module, preview(module, module.params["preview_package"]))
+        elif executable:
             finish(module, converge(module, executable))
         elif module.params["state"] == "absent" and not os.path.exists(JOURNAL):
             module.exit_json(changed=False, outcome="unchanged", restart_pending=False, reboot_required=False, clusters=[])

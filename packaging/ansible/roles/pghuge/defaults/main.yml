@@ -15,4 +15,11 @@ pghuge_page_size: ""
 pghuge_clusters: []
 pghuge_pgdata: []
 pghuge_patroni_leader: ""
+pghuge_when_busy: ""
 pghuge_executable: pghuge
+
+# These are for the rolling playbook.
+pghuge_serial: 1
+pghuge_standbys_together: 1
+pghuge_health_timeout: 600
+pghuge_expect_streaming: true

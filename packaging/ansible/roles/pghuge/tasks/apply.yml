@@ -1,4 +1,5 @@
 ---
+# The rolling playbook sets pghuge_part to the data directories whose turn it is, on a host that takes several turns.
 - name: Run pghuge
   pghuge.postgresql.pghuge:
     state: "{{ pghuge_state }}"
@@ -6,8 +7,9 @@
     no_restart: "{{ pghuge_no_restart }}"
     at_boot: "{{ pghuge_at_boot }}"
     page_size: "{{ pghuge_page_size or omit }}"
-    clusters: "{{ pghuge_clusters }}"
-    pgdata: "{{ pghuge_pgdata }}"
+    clusters: "{{ [] if pghuge_part | default([]) else pghuge_clusters }}"
+    pgdata: "{{ pghuge_part | default([]) or pghuge_pgdata }}"
+    when_busy: "{{ pghuge_when_busy or omit }}"
     patroni_leader: "{{ pghuge_patroni_leader or omit }}"
     executable: "{{ pghuge_executable }}"
     preview_package: "{{ pghuge_package or omit }}"

@@ -8,4 +8,7 @@
 
 - name: Finish by way of a reboot
   ansible.builtin.include_tasks: reboot.yml
-  when: pghuge_result.reboot_required and pghuge_reboot | bool and not pghuge_no_restart | bool
+  when:
+    - pghuge_result.reboot_required and pghuge_reboot | bool and not pghuge_no_restart | bool
+    # A reboot would stop the clusters whose turn has not come.
+    - not pghuge_part | default([])

@@ -1,0 +1,161 @@
+//go:build packages
+
+package packaging
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pghuge/pghuge/test/rig"
+)
+
+// insideSandbox reports whether the test is in scripts/sandbox.sh. If it is not, this has run it there.
+func insideSandbox(t *testing.T) bool {
+	if os.Getenv("PGHUGE_SANDBOX") != "" {
+		rig.Real(t)
+		return true
+	}
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		rig.Lacks(t, "root")
+	}
+	cmd := exec.Command(rig.Repo()+"/scripts/sandbox.sh", os.Args[0], "-test.v", "-test.timeout=5m",
+		"-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), distVariable+"="+dist)
+	out, err := cmd.CombinedOutput()
+	t.Logf("%s", out)
+	rig.Must(t, err)
+	if strings.Contains(string(out), "--- SKIP") {
+		t.SkipNow()
+	}
+	return false
+}
+
+// sharedLog is written by every server, so that the order of its lines is the order of events.
+const sharedLog = "/var/log/postgresql/all.log"
+
+// startPair starts a primary and a streaming standby, which the log calls name-primary and name-standby.
+func startPair(t *testing.T, name, standbyDir string) (primary, standby *rig.Cluster) {
+	primary = rig.NewCluster(t, "log_line_prefix = '"+name+"-primary '", "wal_retrieve_retry_interval = 500ms")
+	standby = rig.NewCluster(t)
+	primary.Log, standby.Log = sharedLog, sharedLog
+	primary.Start()
+	standby.Move("/var/lib/postgresql/" + standbyDir)
+	rig.Must(t, os.RemoveAll(standby.DataDir))
+	rig.Must(t, primary.Run("pg_basebackup", "-R", "-c", "fast", "--no-sync", "-D", standby.DataDir))
+	standby.Set("log_line_prefix = '"+name+"-standby '", fmt.Sprint("port = ", standby.Port))
+	awaitReceiver(t, standby.Start(), "streaming")
+	return primary, standby
+}
+
+func awaitReceiver(t *testing.T, standby *rig.Cluster, status string) {
+	rig.Await(t, "the WAL receiver's status is '"+status+"'", func() bool {
+		return standby.SQL("select status from pg_stat_wal_receiver") == status
+	})
+}
+
+// takeEvents empties the log, and returns each stop in it, and each time that a standby began to stream.
+func takeEvents(t *testing.T) string {
+	var events []string
+	lines := regexp.MustCompile(`(?m)^(\S+) LOG: +(received \w+ shutdown|started streaming WAL)`)
+	for _, match := range lines.FindAllStringSubmatch(rig.Read(t, sharedLog), -1) {
+		events = append(events, map[byte]string{'r': "stop:", 's': "streams:"}[match[2][0]]+match[1])
+	}
+	rig.Must(t, os.Truncate(sharedLog, 0))
+	return strings.Join(slices.Compact(events), " ")
+}
+
+// controllerOf has one inventory host for each list of clusters, in that order. All of them are this machine.
+func controllerOf(t *testing.T, hosts ...[]*rig.Cluster) *Controller {
+	inventory := "postgresql:\n  vars: {ansible_connection: local, ansible_become: false, pghuge_executable: " +
+		unpack(t, "*_amd64.deb") + "/usr/bin/pghuge}\n  hosts:\n"
+	for i, clusters := range hosts {
+		inventory += fmt.Sprintf("    db%d:\n      pghuge_pgdata:\n", i)
+		for _, cluster := range clusters {
+			inventory += fmt.Sprintf("        - !unsafe %q\n", cluster.DataDir)
+		}
+	}
+	takeEvents(t)
+	return NewController(t, inventory)
+}
+
+func TestARealStandbyMovesBeforeItsPrimaryAndBack(t *testing.T) {
+	if !insideSandbox(t) {
+		return
+	}
+	primary, standby := startPair(t, "x", "standby")
+	c := controllerOf(t, []*rig.Cluster{primary}, []*rig.Cluster{standby})
+	const order = "stop:x-standby streams:x-standby stop:x-primary streams:x-standby"
+
+	c.Play(rolling, "-e", "pghuge_serial=2").WantChanged(2)
+	rig.Equal(t, "what the servers logged", takeEvents(t), order)
+	primary.WantHuge(true)
+	standby.WantHuge(true)
+
+	c.Play(rolling).WantChanged(0)
+	rig.Equal(t, "what the servers logged", takeEvents(t), "")
+
+	c.Play(rolling, "-e", "pghuge_state=absent").WantChanged(2)
+	rig.Equal(t, "what the servers logged", takeEvents(t), order)
+	primary.WantHuge(false)
+	standby.WantHuge(false)
+	rig.Equal(t, "the pool", rig.Pool(t), 0)
+}
+
+func TestARealStandbyThatIsNotReadyKeepsItsPrimaryUntouched(t *testing.T) {
+	if !insideSandbox(t) {
+		return
+	}
+	primary, standby := startPair(t, "x", "standby")
+	c := controllerOf(t, []*rig.Cluster{primary}, []*rig.Cluster{standby})
+	files := primary.Files()
+	conninfo := standby.SQL("select quote_literal(current_setting('primary_conninfo'))")
+	connect := func(conninfo, status string) {
+		standby.SQL("alter system set primary_conninfo = " + conninfo)
+		standby.SQL("select pg_reload_conf()")
+		awaitReceiver(t, standby, status)
+		takeEvents(t)
+	}
+
+	// The hosts have no pghuge yet, so the package's own looks at them.
+	connect("'host=/nowhere'", "")
+	c.Play(rolling, "-e", "pghuge_executable=/nowhere/pghuge", "-e", "pghuge_package="+built(t, "*_amd64.deb")).
+		WantExit(2).WantText("it is a standby, and is not streaming")
+	rig.Equal(t, "what the servers logged", takeEvents(t), "")
+	rig.Equal(t, "the primary's files", primary.Files(), files)
+	rig.Equal(t, "the pool", rig.Pool(t), 0)
+
+	connect(conninfo, "streaming")
+	standby.SQL("select pg_wal_replay_pause()")
+	config := rig.Read(t, primary.Config)
+	c.Play(rolling, `--extra-vars={"pghuge_policy": {"restart": {"timeout": "1s"}}}`).WantExit(2).
+		WantText("still owes a restart, so the play stops here")
+	rig.Equal(t, "what the servers logged", takeEvents(t), "")
+	rig.Equal(t, "the primary's settings", rig.Read(t, primary.Config), config)
+
+	// A restart that the policy forbids is owed on purpose.
+	c.Play(rolling, `--extra-vars={"pghuge_policy": {"restart": {"mode": "never"}}}`).WantChanged(2)
+	rig.Equal(t, "what the servers logged", takeEvents(t), "")
+}
+
+func TestRealHostsThatEachCarryAPrimaryAndAStandby(t *testing.T) {
+	if !insideSandbox(t) {
+		return
+	}
+	xPrimary, xStandby := startPair(t, "x", "{{ not a template }} $HOME")
+	yPrimary, yStandby := startPair(t, "y", "standby")
+	c := controllerOf(t, []*rig.Cluster{xPrimary, yStandby}, []*rig.Cluster{yPrimary, xStandby})
+
+	c.Play(rolling, "-e", "pghuge_serial=2").WantChanged(4)
+	rig.Equal(t, "what the servers logged", takeEvents(t),
+		"stop:y-standby streams:y-standby stop:x-standby streams:x-standby "+
+			"stop:x-primary streams:x-standby stop:y-primary streams:y-standby")
+	for _, cluster := range []*rig.Cluster{xPrimary, xStandby, yPrimary, yStandby} {
+		cluster.WantHuge(true)
+	}
+}
