@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"strings"
 
 	"github.com/pghuge/pghuge/test/sim"
 )
@@ -10,6 +11,6 @@ import (
 func RunOn(ctx context.Context, s sim.Seams, args []string) int {
 	return run(ctx, world{
 		root: s.Root, runner: s.Runner, systemd: s.Systemd, executable: s.Executable,
-		stdout: s.Stdout, stderr: s.Stderr,
+		stdin: strings.NewReader(""), stdout: s.Stdout, stderr: s.Stderr,
 	}, args)
 }

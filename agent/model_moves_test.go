@@ -71,6 +71,7 @@ var faults = []struct {
 }{
 	{sim.Fault{Kind: sim.Crash}, 24},
 	{sim.Fault{Kind: sim.Crash, Only: sim.Control}, 4},
+	{sim.Fault{Kind: sim.Crash, Only: sim.Control, WatchdogToo: true}, 4},
 	{sim.Fault{Kind: sim.Failure, Only: sim.Write}, 12},
 	{sim.Fault{Kind: sim.Failure, Only: sim.Resize}, 2},
 	{sim.Fault{Kind: sim.Failure, Only: sim.Control}, 3},
@@ -80,6 +81,9 @@ var faults = []struct {
 }
 
 func faultName(f sim.Fault) string {
+	if f.WatchdogToo {
+		return "fault: crash of the watchdog too"
+	}
 	return strings.TrimSpace(fmt.Sprint("fault: ", f.Kind, " ", f.Only))
 }
 
@@ -143,6 +147,7 @@ func (m *model) move(d dice) {
 	m.reach("move: "+move.name, true)
 	move.play(m, d, pick(d, m.host.Clusters...))
 	m.host.Settle()
+	m.wantWatchdogsDone()
 	m.note("        %s", m.host)
 	m.wantOneView(d, nil)
 }

@@ -78,10 +78,11 @@ func (m *model) watch(p *sim.Process, run func()) {
 			for other := range m.leftDown {
 				want(noForbidden, other == e.Cluster, "%s was stopped while %s was down", e.Cluster.Name, other.Name)
 			}
-			m.leftDown[e.Cluster] = true
+			m.leftDown[e.Cluster], m.unwatched[e.Cluster] = true, p.Code < 0 && p.Fault.WatchdogToo
 		case sim.Started:
 			want(noForbidden, p.Args[0] != "boot", "`boot` started %s", e.Cluster.Name)
-			m.reach("a server left down is started", wasDown[e.Cluster])
+			m.reach("a server left down is started", wasDown[e.Cluster] && p.Args[0] != "watchdog")
+			m.reach("the watchdog starts a server", p.Args[0] == "watchdog")
 			delete(m.leftDown, e.Cluster)
 		}
 	}
@@ -158,6 +159,13 @@ func (m *model) wantServersBack(p *sim.Process, wasDown map[*sim.Cluster]bool) {
 		next := c.Next()
 		cannotStart := next.HugePages == "on" && next.Pages() > m.host.Free() && p.Code == 4
 		want(noOutage, !m.leftDown[c] || wasDown[c] && (p.Struck != "" || cannotStart), "%s is down", c.Name)
+	}
+}
+
+// wantWatchdogsDone is for a host that has settled: a server that a run left down is back without anybody's help.
+func (m *model) wantWatchdogsDone() {
+	for _, c := range m.host.Clusters {
+		want(noOutage, !m.leftDown[c] || m.unwatched[c] || c.Up(), "no watchdog has started %s", c.Name)
 	}
 }
 

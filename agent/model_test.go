@@ -87,6 +87,7 @@ func mustReach() []string {
 		"rollback --all", "rollback --no-restart", "rollback --cluster",
 		"restart pending", "reboot required", "short growth", "growth while a server is stopped",
 		"the hook resizes", "the hook degrades", "the guard overrides", "a server left down is started",
+		"the watchdog starts a server",
 		"restart of a leader", "on huge pages: " + string(sim.Runit),
 	}
 	for _, launcher := range slices.Concat(sim.Launchers(true), sim.Launchers(false)) {
@@ -128,6 +129,8 @@ type model struct {
 	policy policy
 	// leftDown has the servers that pghuge stopped, and that nobody has started or given up since.
 	leftDown map[*sim.Cluster]bool
+	// unwatched has those of them whose watchdog was killed.
+	unwatched map[*sim.Cluster]bool
 	// viewed is the state in which status and check were last asked.
 	viewed string
 
@@ -138,7 +141,10 @@ type model struct {
 }
 
 func (s scenario) play(t *testing.T, base sim.Base, reached map[string]int) *model {
-	m := &model{host: sim.New(base, s.host, agent.RunOn), leftDown: map[*sim.Cluster]bool{}, reached: reached}
+	m := &model{
+		host: sim.New(base, s.host, agent.RunOn), reached: reached,
+		leftDown: map[*sim.Cluster]bool{}, unwatched: map[*sim.Cluster]bool{},
+	}
 	defer m.host.Close()
 	m.host.Watch = m.watch
 	m.setPolicy(s.policy)

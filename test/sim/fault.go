@@ -39,6 +39,8 @@ type Fault struct {
 	Only Change
 	// Skip is how many chances it lets pass.
 	Skip int
+	// WatchdogToo has a Crash kill the watchdog as well.
+	WatchdogToo bool
 }
 
 // strikes gives a fault of this kind one chance. p is nil while the operator acts.

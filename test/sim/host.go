@@ -46,8 +46,9 @@ type Host struct {
 	tree
 	program Program
 	// current is the innermost run of pghuge, or nil.
-	current *Process
-	lastPID int
+	current   *Process
+	watchdogs []watchdog
+	lastPID   int
 	// found is the configuration as it would be if only the operator had ever written to it.
 	found map[string]string
 	edits int
@@ -99,7 +100,8 @@ func (h *Host) Close() {
 	h.remove("/")
 }
 
-// Settle lets what is under way come to its end: a slow shutdown finishes, and supervisors start their servers.
+// Settle lets what is under way come to its end: a slow shutdown finishes, and supervisors and watchdogs start
+// their servers.
 func (h *Host) Settle() {
 	for _, c := range h.Clusters {
 		if c.Server != nil && c.Server.stopping {
@@ -107,6 +109,7 @@ func (h *Host) Settle() {
 		}
 		c.supervise()
 	}
+	h.runWatchdogs()
 }
 
 // String is the state in one line.

@@ -45,6 +45,7 @@ type Process struct {
 	// moments counts the chances that the fault has had.
 	moments        int
 	killed, exited atomic.Bool
+	ended          chan struct{}
 }
 
 // EventKind is what an Event tells of.
@@ -79,7 +80,7 @@ func (h *Host) record(e Event) {
 
 // Pghuge runs one command to its end.
 func (h *Host) Pghuge(fault Fault, args ...string) *Process {
-	p := &Process{Args: args, Code: -1, Fault: fault, host: h, parent: h.current}
+	p := &Process{Args: args, Code: -1, Fault: fault, host: h, parent: h.current, ended: make(chan struct{})}
 	h.current = p
 	run := func() {
 		stdout, stderr := &output{process: p}, &output{process: p}
@@ -94,9 +95,13 @@ func (h *Host) Pghuge(fault Fault, args ...string) *Process {
 		running.Go(func() { p.Code = h.program(context.Background(), seams, args) })
 		running.Wait()
 		p.exited.Store(true)
+		close(p.ended)
 		p.Stdout, p.Stderr, h.current = stdout.String(), stderr.String(), p.parent
 		if p.killed.Load() {
 			h.remove("/run/pghuge") // the kernel would drop its locks
+		}
+		if p.killed.Load() && fault.WatchdogToo {
+			h.watchdogs = nil
 		}
 	}
 	if p.parent == nil && h.Watch != nil {
@@ -115,6 +120,9 @@ func (p *Process) live() {
 }
 
 func (p *Process) around(path string, change func() error) error {
+	if strings.HasPrefix(path, "/sys/fs/cgroup/") {
+		return nil // the watchdog moves
+	}
 	if strings.HasPrefix(path, "/sys/") || strings.HasPrefix(path, "/proc/") {
 		return p.change(Resize, path, func() error {
 			defer p.host.poked(path)

@@ -19,8 +19,11 @@ var programs = map[string]func(*Process, *Cluster, command.Spec) (command.Result
 }
 
 // Run implements command.Runner.
-func (p *Process) Run(_ context.Context, spec command.Spec) (command.Result, error) {
+func (p *Process) Run(ctx context.Context, spec command.Spec) (command.Result, error) {
 	p.live()
+	if spec.Companion != nil {
+		return command.Result{}, p.companion(ctx, spec)
+	}
 	name := filepath.Base(spec.Args[0])
 	program := programs[name]
 	if program == nil {
