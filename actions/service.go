@@ -103,7 +103,7 @@ func (s *Service) prepare(ctx context.Context, h *Host) error {
 		if err != nil || busy == "" {
 			return err
 		}
-		if h.endOutage(s.Instance); time.Now().After(deadline) {
+		if h.endOutage(s.Instance); !time.Now().Before(deadline) {
 			return plan.Postponed(fmt.Sprintf("it has waited %s, and %s", s.Timeout, busy))
 		}
 		h.Waiting("waiting: " + busy)
