@@ -20,10 +20,37 @@ type answer struct {
 	Pools          []struct {
 		Current int `json:"current_pages"`
 	}
-	Runs []pastRun
+	Runs     []pastRun
+	Findings []findingAnswer
+}
+
+type findingAnswer struct{ ID, Severity, Cluster, Message string }
+
+// says reports whether a finding about the cluster has the id, and part in its message.
+func (a answer) says(id string, c *sim.Cluster, part string) bool {
+	name := ""
+	for _, said := range a.Clusters {
+		if said.DataDir == c.DataDir {
+			name = said.Name
+		}
+	}
+	return slices.ContainsFunc(a.Findings, func(f findingAnswer) bool {
+		return f.ID == id && f.Cluster == name && strings.Contains(f.Message, part)
+	})
+}
+
+// waitedFor reports whether the run gave up waiting for work that the cluster really has.
+func (a answer) waitedFor(c *sim.Cluster) bool {
+	return c.Work() != "" && a.says("restart-owed", c, "it has waited")
+}
+
+// blames reports whether the answer has it that the cluster's postgres would not start.
+func (a answer) blames(c *sim.Cluster) bool {
+	return a.says("start-would-fail", c, "") || a.says("sizing-failed", c, "could not access file")
 }
 
 type clusterAnswer struct {
+	Name           string
 	DataDir        string `json:"data_dir"`
 	Running        bool
 	OnHugePages    bool `json:"on_huge_pages"`
@@ -77,7 +104,7 @@ var (
 // command runs one that changes the host, for text or for JSON, and compares what it says with what it did.
 func (m *model) command(d dice, fault sim.Fault, args ...string) *sim.Process {
 	args = append(slices.Clone(args), "--detailed-exitcode")
-	if d.chance(70) {
+	if d.chance(70) && !slices.Contains(args, "--json") {
 		args = append(args, "--json")
 	}
 	earlier, files := m.history(), m.host.Configuration()
@@ -122,6 +149,7 @@ func (m *model) wantTrueResult(d dice, p *sim.Process) {
 	m.reach(p.Args[0]+": "+a.Outcome, true)
 	m.reach("restart pending", a.RestartPending)
 	m.reach("reboot required", a.RebootRequired)
+	m.countGate(a)
 	code, known := exitCodes[a.Outcome]
 	if code == 0 && (a.RestartPending || a.RebootRequired) {
 		code = 3
@@ -159,7 +187,8 @@ func (m *model) wantOneView(d dice, result *answer) {
 	}
 	m.viewed = m.host.String()
 	files := m.host.Files()
-	status, check := m.ask("status"), m.ask("check")
+	status, checked := m.ask("status"), m.host.Pghuge(sim.Fault{}, "check", "--json")
+	check := parse(checked)
 	if d.chance(30) {
 		m.ask(strings.Fields(pick(d, "plan", "apply --dry-run", "rollback --dry-run", "rollback --all --dry-run"))...)
 	}
@@ -169,6 +198,7 @@ func (m *model) wantOneView(d dice, result *answer) {
 		"status fails with %+v, and check with %+v", status.Error, check.Error)
 	m.wantTrue("status", status)
 	m.wantTrue("check", check)
+	m.wantCheckAgrees(checked.Code, check)
 
 	want(oneAnswer, status.RestartPending == check.RestartPending,
 		"restart_pending is %t in status and %t in check", status.RestartPending, check.RestartPending)

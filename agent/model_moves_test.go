@@ -17,9 +17,17 @@ func randomHost(d dice) sim.Spec {
 		c := sim.ClusterSpec{
 			Launcher: pick(d, sim.Launchers(host.Systemd)...),
 			Settings: sim.Settings{SharedBuffers: pick(d, bufferSizes...), HugePages: pick(d, "", "", "try", "off")},
-			Stopped:  d.chance(10), Manual: d.chance(20), Leader: d.chance(50),
+			Stopped:  d.chance(10), Manual: d.chance(20), Leader: d.chance(50), NoLogin: d.chance(20),
 		}
 		host.Clusters, buffers = append(host.Clusters, c), buffers+c.SharedBuffers
+	}
+	// Patroni's members have their peers on other hosts.
+	if primary := d.IntN(len(host.Clusters)); host.Clusters[primary].Launcher != sim.Patroni {
+		for i, c := range host.Clusters {
+			if i != primary && c.Launcher != sim.Patroni && d.chance(60) {
+				host.Clusters[i].StandbyOf = primary + 1
+			}
+		}
 	}
 	if d.chance(40) {
 		host.Pool = pick(d, 4, 10, 16)
@@ -34,14 +42,17 @@ func randomHost(d dice) sim.Spec {
 
 // policy is the operator's policy file.
 type policy struct {
-	Never, Degrade bool
-	Leader         string
+	Never, Degrade   bool
+	Leader, WhenBusy string
 	// Skip is the number of a cluster, from 1.
 	Skip int
 }
 
 func randomPolicy(d dice, clusters int) policy {
 	p := policy{Never: d.chance(12), Degrade: d.chance(60), Leader: pick(d, "wait", "wait", "restart", "switchover")}
+	if d.chance(10) {
+		p.WhenBusy = "proceed"
+	}
 	if d.chance(20) {
 		p.Skip = 1 + d.IntN(clusters)
 	}
@@ -54,6 +65,9 @@ func (m *model) setPolicy(p policy) {
 		"restart.timeout = \"1s\"\npool.min_free_memory = \"8MB\"\n"
 	if p.Never {
 		content += "restart.mode = \"never\"\n"
+	}
+	if p.WhenBusy != "" {
+		content += fmt.Sprintf("restart.when_busy = %q\n", p.WhenBusy)
 	}
 	if p.Degrade {
 		content += "pool.on_shortfall = \"degrade\"\n"
@@ -78,6 +92,11 @@ var faults = []struct {
 	{sim.Fault{Kind: sim.DiskFull}, 12},
 	{sim.Fault{Kind: sim.StartFails}, 2},
 	{sim.Fault{Kind: sim.StopHangs}, 2},
+	{sim.Fault{Kind: sim.NoStreaming}, 1},
+	{sim.Fault{Kind: sim.NoStreaming}, 1}, // twice, as it needs a standby
+	{sim.Fault{Kind: sim.WorkBegins}, 2},
+	{sim.Fault{Kind: sim.BriefWork}, 1},
+	{sim.Fault{Kind: sim.DefectAppears}, 2},
 }
 
 func faultName(f sim.Fault) string {
@@ -108,6 +127,16 @@ var moves = []struct {
 	{"edit shared_buffers", 11, func(m *model, d dice, c *sim.Cluster) {
 		m.edit(c, "shared_buffers", fmt.Sprint(pick(d, bufferSizes...), "MB"))
 	}},
+	{"grow and restart", 5, func(m *model, d dice, c *sim.Cluster) {
+		if i := slices.IndexFunc(m.host.Clusters, (*sim.Cluster).Hooked); i >= 0 {
+			c = m.host.Clusters[i] // this is what the start hook is for
+		}
+		m.edit(c, "shared_buffers", fmt.Sprint(slices.Max(bufferSizes), "MB"))
+		if d.chance(60) {
+			m.fragment(0)
+		}
+		m.restart(d, c)
+	}},
 	{"edit huge_pages", 4, func(m *model, d dice, c *sim.Cluster) {
 		if value := pick(d, "off", "try", "on"); value != c.Written().HugePages {
 			m.edit(c, "huge_pages", value)
@@ -117,21 +146,46 @@ var moves = []struct {
 		m.setPolicy(randomPolicy(d, len(m.host.Clusters)))
 		m.note("policy %+v", m.policy)
 	}},
-	{"restart", 11, func(m *model, d dice, c *sim.Cluster) {
-		m.stop(c)
-		m.note("start %s", c.Name)
-		c.StartWith(randomFault(d, 25))
+	{"restart", 11, (*model).restart},
+	{"work begins or ends", 14, func(m *model, d dice, c *sim.Cluster) {
+		work := pick(d, c.Works()...)
+		for _, other := range m.host.Clusters {
+			if slices.Contains(other.Works(), sim.PausedReplay) && d.chance(40) {
+				c, work = other, sim.PausedReplay // few clusters are standbys
+			}
+		}
+		if c.Work() != "" {
+			work = ""
+		}
+		m.note("the work of %s is now %q", c.Name, work)
+		c.SetWork(work)
+		m.followUp(d, c)
+	}},
+	{"break or repair", 12, func(m *model, d dice, c *sim.Cluster) {
+		defect := pick(d, c.Defects()...)
+		if slices.Contains(c.Defects(), sim.FailingLibrary) && d.chance(30) {
+			defect = sim.FailingLibrary // it has the longest way to go
+		}
+		// Nothing could bring back a server that is broken while it is down.
+		if c.Defect() != "" || m.leftDown[c] {
+			m.note("repair %s", c.Name)
+			c.Repair()
+			return
+		}
+		m.note("%s gets %s", c.Name, defect)
+		c.Break(defect)
+		if m.followUp(d, c); d.chance(85) && c.Foreseeable() != "" {
+			m.settle(d)
+			m.note("repair %s", c.Name) // or most histories would be refused from here on
+			c.Repair()
+		}
 	}},
 	{"stop", 4, func(m *model, _ dice, c *sim.Cluster) { m.stop(c) }},
 	{"reboot", 8, func(m *model, d dice, _ *sim.Cluster) {
 		spec := m.host.Spec
 		m.reboot(pick(d, spec.RAM, spec.Used+2*spec.Pool+24))
 	}},
-	{"fragment", 3, func(m *model, d dice, _ *sim.Cluster) {
-		more := pick(d, 0, 3, 12)
-		m.note("memory fragments, and has room for %d more pages", more)
-		m.host.Fragment(more)
-	}},
+	{"fragment", 3, func(m *model, d dice, _ *sim.Cluster) { m.fragment(pick(d, 0, 3, 12)) }},
 	{"the other program", 2, func(m *model, _ dice, _ *sim.Cluster) {
 		m.note("the other program starts or stops")
 		m.host.RunOthers(m.host.Kernel.Others == 0)
@@ -146,10 +200,29 @@ func (m *model) move(d dice) {
 	move := moves[pick(d, weighted...)]
 	m.reach("move: "+move.name, true)
 	move.play(m, d, pick(d, m.host.Clusters...))
+	m.settle(d)
+}
+
+func (m *model) settle(d dice) {
 	m.host.Settle()
 	m.wantWatchdogsDone()
 	m.note("        %s", m.host)
 	m.wantOneView(d, nil)
+}
+
+// followUp mostly runs a command that may want to restart a server, while that is in the state that a move has left.
+func (m *model) followUp(d dice, c *sim.Cluster) {
+	switch plain, moved := d.chance(60), c.Holds() > 0; {
+	case d.chance(10):
+	case plain && moved:
+		m.command(d, sim.Fault{}, "rollback", "--yes", "--all", "--json")
+	case plain:
+		m.command(d, sim.Fault{}, "apply", "--yes", "--json")
+	case moved:
+		m.rollback(d, c)
+	default:
+		m.apply(d, c)
+	}
 }
 
 // someFlags picks each flag with a chance of one in six.
@@ -164,8 +237,10 @@ func someFlags(d dice, flags ...string) (args []string) {
 
 func leaderFlag(d dice) string { return "--patroni-leader " + pick(d, "wait", "restart", "switchover") }
 
+func busyFlag(d dice) string { return "--when-busy " + pick(d, "wait", "proceed", "proceed") }
+
 func (m *model) apply(d dice, c *sim.Cluster) {
-	flags := someFlags(d, "--no-restart", "--at-boot", "--cluster "+c.Name, leaderFlag(d))
+	flags := someFlags(d, "--no-restart", "--at-boot", "--cluster "+c.Name, leaderFlag(d), busyFlag(d))
 	args := append([]string{"apply", "--yes"}, flags...)
 	if p := m.command(d, randomFault(d, 55), args...); succeeded(p) && p.Struck == "" {
 		m.wantIdempotent(args)
@@ -177,7 +252,7 @@ func (m *model) rollback(d dice, c *sim.Cluster) {
 		m.apply(d, c) // most rollbacks should have something to do
 		return
 	}
-	flags := someFlags(d, "--all", "--no-restart", "--cluster "+c.Name, leaderFlag(d))
+	flags := someFlags(d, "--all", "--no-restart", "--cluster "+c.Name, leaderFlag(d), busyFlag(d))
 	m.command(d, randomFault(d, 60), append([]string{"rollback", "--yes"}, flags...)...)
 }
 
@@ -190,6 +265,17 @@ func (m *model) stop(c *sim.Cluster) {
 	m.note("stop %s", c.Name)
 	c.Stop()
 	delete(m.leftDown, c)
+}
+
+func (m *model) restart(d dice, c *sim.Cluster) {
+	m.stop(c)
+	m.note("start %s", c.Name)
+	c.StartWith(randomFault(d, 25))
+}
+
+func (m *model) fragment(more int) {
+	m.note("memory fragments, and has room for %d more pages", more)
+	m.host.Fragment(more)
 }
 
 func (m *model) reboot(ram int) {

@@ -20,6 +20,11 @@ const (
 	idempotent  rule = "5 (a second apply does nothing)"
 	oneAnswer   rule = "6 (all commands agree, and dry runs are dry)"
 	nothingLeft rule = "7 (rolling back leaves nothing)"
+
+	notBusy       rule = "8 (no busy server is stopped)"
+	comesBack     rule = "9 (no server is stopped whose start would foreseeably fail)"
+	standbysFirst rule = "10 (a standby restarts, and streams again, before its primary)"
+	sameEvidence  rule = "11 (check is critical on the gate's evidence)"
 )
 
 type violation struct {
@@ -48,6 +53,13 @@ func (m *model) catch() {
 }
 
 func has(p *sim.Process, flag string) bool { return slices.Contains(p.Args, flag) }
+
+func flagValue(p *sim.Process, flag, fallback string) string {
+	if i := slices.Index(p.Args, flag); i >= 0 {
+		return p.Args[i+1]
+	}
+	return fallback
+}
 
 // succeeded goes by --detailed-exitcode.
 func succeeded(p *sim.Process) bool { return p.Code == 0 || p.Code == 3 }
@@ -86,7 +98,9 @@ func (m *model) watch(p *sim.Process, run func()) {
 			delete(m.leftDown, e.Cluster)
 		}
 	}
+	m.wantGateObeyed(p)
 	m.wantServersBack(p, wasDown)
+	m.wantLastResortOwned(p)
 
 	// An operator's edit or a smaller machine may have left pages missing. pghuge must never add to that.
 	want(noTrap, m.shortNow() <= short, "the next starts lack %d pages, and lacked %d before", m.shortNow(), short)
@@ -125,10 +139,6 @@ func (m *model) shortAtBoot() (pages int) {
 
 // forbids says what stood against a stop, or returns "".
 func (m *model) forbids(p *sim.Process, stop sim.Event) string {
-	leader := m.policy.Leader
-	if i := slices.Index(p.Args, "--patroni-leader"); i >= 0 {
-		leader = p.Args[i+1]
-	}
 	switch c := stop.Cluster; {
 	case p.Args[0] != "apply" && p.Args[0] != "rollback":
 		return "being in `" + p.Args[0] + "`"
@@ -142,7 +152,7 @@ func (m *model) forbids(p *sim.Process, stop sim.Event) string {
 		return "skip = true"
 	case c.Spec.Launcher == sim.Runit:
 		return "its supervisor"
-	case stop.Leader && leader == "wait":
+	case stop.Leader && flagValue(p, "--patroni-leader", m.policy.Leader) == "wait":
 		return "being the leader"
 	}
 	return ""
@@ -174,7 +184,9 @@ func (m *model) wantIdempotent(args []string) {
 	p := m.host.Pghuge(sim.Fault{}, slices.Concat(args, []string{"--json", "--detailed-exitcode"})...)
 	want(idempotent, len(changes(p)) == 0, "it did: %s", strings.Join(changes(p), ", "))
 	want(idempotent, parse(p).Outcome == "unchanged", "its outcome is %s", parse(p).Outcome)
-	want(idempotent, len(m.history()) == before, "it added to the history")
+	// The journal is begun before a restart waits for work, and so tells of one that gave up.
+	waited := slices.ContainsFunc(m.host.Clusters, parse(p).waitedFor)
+	want(idempotent, len(m.history()) == before || waited, "it added to the history")
 	m.log = m.log[:len(m.log)-1]
 }
 
@@ -183,6 +195,8 @@ func (m *model) wantNothingLeft(oneByOne bool) {
 	m.note("-- the end: every restart is allowed")
 	m.setPolicy(policy{Leader: "restart"})
 	for _, c := range m.host.Clusters {
+		c.SetWork("")
+		c.Repair()
 		if c.Operators().HugePages == "on" {
 			m.edit(c, "huge_pages", "off") // or its pages would rightly stay
 		}

@@ -5,10 +5,12 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,30 +27,23 @@ const (
 // TestModel plays random histories on simulated hosts, and checks the same rules after every move, whatever the mode.
 func TestModel(t *testing.T) {
 	first, end := seedRange(t)
-	base, reached, passed := sim.NewBase(t), map[string]int{}, 0
-	// Only the first failure of each kind is shortened and shown, as that takes many plays.
-	shown := map[string]bool{}
+	base, all := sim.NewBase(t), &tally{reached: map[string]int{}, shown: map[string]bool{}}
+	// With t.Parallel every seed would have begun before the first fails, and -failfast would save nothing.
+	var running sync.WaitGroup
+	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for seed := first; seed < end; seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			s := newScenario(seed)
-			m := s.play(t, base, reached)
-			if m.broken == nil {
-				passed++
-				return
-			}
-			if shown[m.broken.format] {
-				t.Fatal(m.broken)
-			}
-			shown[m.broken.format] = true
-			s, m = s.shorten(t, base, m)
-			t.Errorf("%s\nseed %d (PGHUGE_MODEL_SEEDS=%[2]d-%[2]d), shortened to %d moves\nhost %s\npolicy %+v\n%s\n%s",
-				m.broken, seed, len(s.moves), s.host, s.policy, strings.Join(m.log, "\n"), m.lastOutput)
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { playSeed(t, base, seed, all) })
 		})
 	}
+	running.Wait()
+	reached := all.reached
 	for _, what := range slices.Sorted(maps.Keys(reached)) {
 		t.Logf("%6d %s", reached[what], what)
 	}
-	if passed < defaultSeeds {
+	if all.passed < defaultSeeds {
 		return
 	}
 	for _, what := range mustReach() {
@@ -56,6 +51,42 @@ func TestModel(t *testing.T) {
 			t.Errorf("no history reached %q", what)
 		}
 	}
+}
+
+func playSeed(t *testing.T, base sim.Base, seed int, all *tally) {
+	s := newScenario(seed)
+	m := s.play(t, base)
+	switch firstOfItsKind := all.add(m); {
+	case m.broken == nil:
+		return
+	case !firstOfItsKind || testing.Short():
+		t.Fatal(m.broken) // shortening takes many plays
+	}
+	s, m = s.shorten(t, base, m)
+	t.Errorf("%s\nseed %d (PGHUGE_MODEL_SEEDS=%[2]d-%[2]d), shortened to %d moves\nhost %s\npolicy %+v\n%s\n%s",
+		m.broken, seed, len(s.moves), s.host, s.policy, strings.Join(m.log, "\n"), m.lastOutput)
+}
+
+// tally is what the histories have come to.
+type tally struct {
+	mutex   sync.Mutex
+	reached map[string]int
+	passed  int
+	shown   map[string]bool
+}
+
+func (t *tally) add(m *model) (newFailure bool) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for what, count := range m.reached {
+		t.reached[what] += count
+	}
+	if m.broken == nil {
+		t.passed++
+		return false
+	}
+	newFailure, t.shown[m.broken.format] = !t.shown[m.broken.format], true
+	return newFailure
 }
 
 // seedRange reads PGHUGE_MODEL_SEEDS, which is a count or FIRST-LAST.
@@ -87,13 +118,25 @@ func mustReach() []string {
 		"rollback --all", "rollback --no-restart", "rollback --cluster",
 		"restart pending", "reboot required", "short growth", "growth while a server is stopped",
 		"the hook resizes", "the hook degrades", "the guard overrides", "a server left down is started",
-		"the watchdog starts a server",
+		"the watchdog starts a server", "the last resort in apply", "the last resort in rollback",
+		"a busy server is restarted, as asked", "a restart follows a wait", "owed for work seen without a login",
+		"a standby restarts before its primary",
 		"restart of a leader", "on huge pages: " + string(sim.Runit),
 	}
 	for _, launcher := range slices.Concat(sim.Launchers(true), sim.Launchers(false)) {
 		if launcher != sim.Runit {
 			all = append(all, "apply restarts: "+string(launcher), "rollback restarts: "+string(launcher))
 		}
+	}
+	for _, work := range []sim.Work{
+		sim.BaseBackup, sim.IndexBuild, sim.Dump, sim.LongWrite, sim.SilentClient, sim.PausedReplay,
+	} {
+		all = append(all, "owed for "+string(work))
+	}
+	for _, defect := range []sim.Defect{
+		sim.MissingLibrary, sim.FailingLibrary, sim.NoCertificate, sim.BadHBA, sim.OpenDataDir,
+	} {
+		all = append(all, "refused for "+string(defect), "critical for "+string(defect))
 	}
 	for _, f := range faults {
 		all = append(all, faultName(f.Fault))
@@ -140,9 +183,9 @@ type model struct {
 	broken     *violation
 }
 
-func (s scenario) play(t *testing.T, base sim.Base, reached map[string]int) *model {
+func (s scenario) play(t *testing.T, base sim.Base) *model {
 	m := &model{
-		host: sim.New(base, s.host, agent.RunOn), reached: reached,
+		host: sim.New(base, s.host, agent.RunOn), reached: map[string]int{},
 		leftDown: map[*sim.Cluster]bool{}, unwatched: map[*sim.Cluster]bool{},
 	}
 	defer m.host.Close()
@@ -167,7 +210,7 @@ func (s scenario) shorten(t *testing.T, base sim.Base, m *model) (scenario, *mod
 	for i := len(s.moves) - 1; i >= 0; i-- {
 		shorter := s
 		shorter.moves = slices.Delete(slices.Clone(s.moves), i, i+1)
-		again := shorter.play(t, base, map[string]int{})
+		again := shorter.play(t, base)
 		if again.broken != nil && again.broken.format == m.broken.format {
 			s, m = shorter, again
 		}

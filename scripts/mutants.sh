@@ -31,7 +31,7 @@ mutant() {
 
 # The model touches no real host, so it need not wait for the sandbox.
 model() {
-	PGHUGE_SANDBOX=1 go test -count 1 -vet off -failfast -run '^TestModel$' "$@" ./agent >"$scratch/log" 2>&1
+	PGHUGE_SANDBOX=1 go test -count 1 -vet off -failfast -short -run '^TestModel$' "$@" ./agent >"$scratch/log" 2>&1
 }
 
 if ! model; then
@@ -57,5 +57,19 @@ mutant 5 policies/cluster.go 'c.enters && c.offItsPages()' \
 mutant 6 agent/converge.go 'p.facts, result.Run != nil)' 'p.facts, false)'
 # A rollback leaves the start hook's directory.
 mutant 7 policies/steps_revert.go '.OwnDir = ownDir[path]' '.OwnDir = false'
+# A server that a killed run left down has no watchdog.
+mutant 4 actions/outage.go 'if h.Watch != nil {' 'if false {'
+# The last resort leaves out the values that the server was running with.
+mutant 4 actions/service.go 'control.StartWith(ctx, s.Overrides)' 'control.StartWith(ctx, nil)'
+# Work that begins during the checkpoint is not waited for.
+mutant 8 policies/gate.go 'a.busy = append(a.busy, work.What)' ''
+# What breaks a start after the plan was made does not keep the server up.
+mutant 9 agent/execute.go 'case len(blockers) > 0:' 'case false:'
+# Servers restart in the order in which they were found.
+mutant 10 policies/stage_restart.go 'range standbysFirst(g.clusters)' 'range g.clusters'
+# The next server stops before a standby streams again.
+mutant 10 actions/service.go 'if streamed {' 'if streamed && false {'
+# check does not rehearse a start.
+mutant 11 agent/show_status.go 'observe.Look{Rehearse: true}' 'observe.Look{}'
 
 exit "$status"

@@ -19,6 +19,12 @@ const (
 	// StartFails has a postmaster give up once, and StopHangs one outlast any timeout.
 	StartFails FaultKind = "failing start"
 	StopHangs  FaultKind = "hanging stop"
+	// NoStreaming keeps a standby that has started from its primary, until the host settles.
+	NoStreaming FaultKind = "no streaming"
+	// These three strike during a server's checkpoint, between the plan and the stop.
+	WorkBegins    FaultKind = "work begins"
+	BriefWork     FaultKind = "brief work begins"
+	DefectAppears FaultKind = "a defect appears"
 )
 
 // Change is a class of changes that pghuge makes.

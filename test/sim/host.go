@@ -78,6 +78,11 @@ func New(base Base, spec Spec, program Program) *Host {
 	for i, cluster := range spec.Clusters {
 		h.Clusters = append(h.Clusters, h.install(i, cluster))
 	}
+	for _, c := range h.Clusters {
+		if c.Spec.StandbyOf != 0 {
+			c.primary = h.Clusters[c.Spec.StandbyOf-1]
+		}
+	}
 	h.found = h.Configuration()
 
 	h.powerOn(spec.RAM)
@@ -100,14 +105,18 @@ func (h *Host) Close() {
 	h.remove("/")
 }
 
-// Settle lets what is under way come to its end: a slow shutdown finishes, and supervisors and watchdogs start
-// their servers.
+// Settle lets what is under way come to its end: a slow shutdown finishes, standbys connect, and supervisors and
+// watchdogs start their servers.
 func (h *Host) Settle() {
 	for _, c := range h.Clusters {
 		if c.Server != nil && c.Server.stopping {
 			c.exit()
 		}
 		c.supervise()
+		if c.Up() && c.Server.cutOff {
+			c.Server.cutOff = false
+			c.showChildren()
+		}
 	}
 	h.runWatchdogs()
 }
@@ -120,6 +129,15 @@ func (h *Host) String() string {
 		state := "down"
 		if c.Server != nil {
 			state = fmt.Sprint("holds ", c.Server.Pages)
+		}
+		if c.Overridden() {
+			state += " as a last resort"
+		}
+		if work := c.Work(); work != "" {
+			state += " during " + string(work)
+		}
+		if defect := c.Defect(); defect != "" {
+			state += " with " + string(defect)
 		}
 		next := c.Next()
 		parts = append(parts, fmt.Sprintf("%s %s, %s, needs %d", c.Name, state, next.HugePages, next.Pages()))

@@ -76,7 +76,8 @@ func (h *Host) powerOn(ram int) {
 	h.Kernel = Kernel{RAM: ram, contiguous: ram / pageMB, boots: h.Kernel.boots + 1}
 	h.remove("/proc")
 	h.remove("/run")
-	h.mkdir("/run")
+	h.mkdir(socketDir)
+	h.give(socketDir)
 	h.write("/proc/sys/kernel/osrelease", "7.0.0\n")
 	h.write("/proc/sys/kernel/random/boot_id", fmt.Sprintf("00000000-0000-4000-8000-%012d\n", h.Kernel.boots))
 	h.write("/proc/cmdline", "root=/dev/vda1 ro\n")

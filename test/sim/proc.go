@@ -61,3 +61,29 @@ func (h *Host) showSegment(s *Server) {
 		addresses, name, length<<10, pageKB))
 	h.link(procDir(s.PID)+"/map_files/"+addresses, string(h.base)+residentFile)
 }
+
+// showChildren brings the server's processes in line with what it does. One that stays keeps its pid.
+func (c *Cluster) showChildren() {
+	h, s := c.host, c.Server
+	titles := []string{signs[c.Work()].title}
+	if c.receives() {
+		titles = append(titles, "walreceiver")
+	}
+	old, list := s.children, ""
+	s.children = map[string]int{}
+	for _, title := range titles {
+		if title == "" {
+			continue
+		}
+		pid, stays := old[title]
+		if delete(old, title); !stays {
+			pid = h.spawn(task{parent: s.PID, args: []string{c.binDir + "/postgres"}, cwd: c.DataDir, cgroup: s.cgroup})
+			h.write(procDir(pid)+"/cmdline", "postgres: "+title+"\x00")
+		}
+		s.children[title], list = pid, list+fmt.Sprint(pid, " ")
+	}
+	for _, pid := range old {
+		h.remove(procDir(pid))
+	}
+	h.write(fmt.Sprintf("%s/task/%d/children", procDir(s.PID), s.PID), list)
+}

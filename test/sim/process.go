@@ -70,6 +70,12 @@ type Event struct {
 	// Cluster is for the others. Leader says that it led its Patroni cluster when it was stopped.
 	Cluster *Cluster
 	Leader  bool
+	// These are for Stopped too: what it was at, what was known to keep it from starting, and the standbys that streamed.
+	Work        Work
+	Foreseeable Defect
+	Streaming   []*Cluster
+	// LastResort is for Started.
+	LastResort bool
 }
 
 func (h *Host) record(e Event) {

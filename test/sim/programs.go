@@ -44,30 +44,24 @@ func (p *Process) Run(ctx context.Context, spec command.Spec) (command.Result, e
 
 // postgres answers -C, the sizing run, and the trial start on a directory without data.
 func (p *Process) postgres(c *Cluster, spec command.Spec) (command.Result, error) {
+	settings := c.nextWith(spec.Args)
+	fails := func(defect Defect) (command.Result, error) {
+		return command.Result{Stderr: "FATAL:  " + fatalMessages[defect] + "\n"}, errExit
+	}
 	switch {
-	case strings.HasPrefix(strings.Join(spec.Args[1:], " "), "-C huge_pages "):
-		return command.Result{Stdout: c.Next().HugePages + "\n"}, nil
 	case spec.Args[1] == "-C":
-		panic("the simulator knows no setting " + spec.Args[2])
-	case !slices.Contains(spec.Args, "log_min_messages=debug3"):
-		return command.Result{Stderr: "LOG:  startup process (PID 9) exited with exit code 1\n"}, errExit
+		return command.Result{Stdout: settings.show(spec.Args[2]) + "\n"}, nil
+	case settings.library == "missing":
+		return fails(MissingLibrary)
+	case settings.ssl:
+		return fails(NoCertificate)
+	case slices.Contains(spec.Args, "log_min_messages=debug3"):
+		return command.Result{Stderr: fmt.Sprintf("DEBUG:  invoking IpcMemoryCreate(size=%d)\n", settings.segment()<<20) +
+			"FATAL:  huge pages not supported with the current \"shared_memory_type\" setting\n"}, errExit
+	case !slices.Contains(spec.Args, "hba_file="+c.hbaFile()) || p.host.read(c.hbaFile()) != soundHBA:
+		return fails(BadHBA)
 	}
-	settings := c.Next()
-	for _, option := range spec.Args {
-		if strings.HasPrefix(option, "shared_buffers=") {
-			settings = parseSettings(option)
-		}
-	}
-	return command.Result{Stderr: fmt.Sprintf("DEBUG:  invoking IpcMemoryCreate(size=%d)\n", settings.segment()<<20) +
-		"FATAL:  huge pages not supported with the current \"shared_memory_type\" setting\n"}, errExit
-}
-
-// psql finds an idle server: every query has no rows.
-func (p *Process) psql(c *Cluster, _ command.Spec) (command.Result, error) {
-	if !c.Up() {
-		return command.Result{Stderr: "psql: error: connection to server failed\n"}, errExit
-	}
-	return command.Result{}, nil
+	return command.Result{Stderr: "LOG:  startup process (PID 9) exited with exit code 1\n"}, errExit
 }
 
 // pgCtl is pg_ctlcluster too.
@@ -82,10 +76,14 @@ func (p *Process) pgCtl(c *Cluster, spec command.Spec) (command.Result, error) {
 		})
 	}
 	return command.Result{}, p.change(Control, "pg_ctl start "+c.Name, func() error {
+		var options []string
+		for _, quoted := range optionValues(spec.Args, "-o") {
+			options = strings.Split(strings.Trim(quoted, "'"), "' '")
+		}
 		// Place is not called: it would write to the real /proc.
 		if p.host.Spec.Systemd && spec.Place != nil {
-			return c.start(1, "/system.slice/pghuge-postgres.scope")
+			return c.start(1, "/system.slice/pghuge-postgres.scope", options...)
 		}
-		return c.start(1, loginCgroup)
+		return c.start(1, loginCgroup, options...)
 	})
 }

@@ -3,7 +3,9 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 )
 
 // Server is a running postmaster.
@@ -16,19 +18,49 @@ type Server struct {
 
 	cgroup   string
 	stopping bool
+	options  []string
+	// children has the pids of the processes that show something, by title.
+	children map[string]int
+
+	work Work
+	// workEnds is zero for work that goes on.
+	workEnds time.Time
+	// A standby streams from then on, unless it is cut off.
+	streamsFrom time.Time
+	cutOff      bool
 }
 
-const loginCgroup = "/user.slice/user-0.slice/session-1.scope"
+// overrides reports whether its command line has a setting.
+func (s *Server) overrides(name string) bool {
+	return slices.ContainsFunc(s.options, func(option string) bool { return strings.HasPrefix(option, name+"=") })
+}
+
+// Overridden reports whether pghuge has started its server as a last resort.
+func (c *Cluster) Overridden() bool {
+	return c.Server != nil && c.Server.overrides("pghuge.last_resort")
+}
+
+const (
+	loginCgroup = "/user.slice/user-0.slice/session-1.scope"
+	socketDir   = "/run/postgresql"
+)
 
 var errExit = errors.New("exit status 1")
 
 // start is a postmaster's: it reads its files, and takes huge pages, falls back or gives up.
-func (c *Cluster) start(parent int, cgroup string) error {
-	h, s := c.host, &Server{Settings: c.Next(), cgroup: cgroup}
-	fits := s.Settings.Pages() <= h.Free()
+func (c *Cluster) start(parent int, cgroup string, options ...string) error {
+	if options == nil {
+		if options = []string{"-D", c.DataDir}; c.debian != "" {
+			options = append(options, "-c", "config_file="+c.configFile)
+		}
+	}
+	h, s := c.host, &Server{Settings: c.nextWith(options), cgroup: cgroup, options: options}
+	fits, defect := s.Settings.Pages() <= h.Free(), c.defect(s.Settings)
 	switch {
 	case c.Server != nil:
 		return c.fatal(`lock file "postmaster.pid" already exists`)
+	case defect != "":
+		return c.fatal(fatalMessages[defect])
 	case h.current.strikes(StartFails, "the start of "+c.Name):
 		return c.fatal("could not create semaphores: No space left on device")
 	case s.Settings.HugePages == "on" && !fits:
@@ -37,24 +69,25 @@ func (c *Cluster) start(parent int, cgroup string) error {
 		s.Pages = s.Settings.Pages()
 	}
 
-	args := []string{c.binDir + "/postgres", "-D", c.DataDir}
-	if c.debian != "" {
-		args = append(args, "-c", "config_file="+c.configFile)
-	}
+	args := append([]string{c.binDir + "/postgres"}, options...)
 	s.PID = h.spawn(task{parent: parent, args: args, cwd: c.DataDir, cgroup: cgroup, hugetlbMB: s.Pages * pageMB})
 	h.link(procDir(s.PID)+"/fd/2", c.logFile)
 	h.showSegment(s)
 	c.Server = s
 	h.publish()
-	h.record(Event{Kind: Started, Cluster: c})
+	h.record(Event{Kind: Started, Cluster: c, LastResort: c.Overridden()})
 	h.write(c.DataDir+"/postmaster.opts", args[0]+` "`+strings.Join(args[1:], `" "`)+"\"\n")
+	h.give(c.DataDir + "/postmaster.opts")
 	c.writeLock("ready")
+	c.writeControl()
+	c.follow()
+	c.showReceivers()
 	return nil
 }
 
 func (c *Cluster) writeLock(phase string) {
 	c.host.write(c.DataDir+"/postmaster.pid", fmt.Sprintf(
-		"%d\n%s\n946684800\n%d\n/run/postgresql\n\n  1234 5\n%-8s\n", c.Server.PID, c.DataDir, c.port, phase))
+		"%d\n%s\n946684800\n%d\n%s\n\n  1234 5\n%-8s\n", c.Server.PID, c.DataDir, c.port, socketDir, phase))
 }
 
 func (c *Cluster) fatal(message string) error {
@@ -68,8 +101,12 @@ func (c *Cluster) stop() {
 	if !c.Up() {
 		return
 	}
-	c.host.record(Event{Kind: Stopped, Cluster: c, Leader: c.Leads()})
-	if c.Server.stopping = true; c.host.current.strikes(StopHangs, "the stop of "+c.Name) {
+	c.host.record(Event{
+		Kind: Stopped, Cluster: c, Leader: c.Leads(),
+		Work: c.Work(), Foreseeable: c.Foreseeable(), Streaming: c.host.streaming(),
+	})
+	c.Server.stopping = true
+	if c.showReceivers(); c.host.current.strikes(StopHangs, "the stop of "+c.Name) {
 		c.writeLock("stopping")
 		return
 	}
@@ -80,6 +117,7 @@ func (c *Cluster) exit() {
 	c.host.remove(c.DataDir + "/postmaster.pid")
 	c.host.remove(procDir(c.Server.PID))
 	c.Server = nil
+	c.writeControl()
 	c.host.publish()
 }
 

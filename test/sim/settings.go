@@ -6,10 +6,13 @@ import (
 	"strings"
 )
 
-// Settings is what a server's memory depends on.
+// Settings is what a server's memory and its start depend on.
 type Settings struct {
 	SharedBuffers int
 	HugePages     string
+
+	library string
+	ssl     bool
 }
 
 // segment is odd, so that it never fills its last huge page.
@@ -26,12 +29,36 @@ func parseSettings(content string) Settings {
 	for _, match := range assignment.FindAllStringSubmatch(content, -1) {
 		switch match[1] {
 		case "shared_buffers":
-			s.SharedBuffers = must(strconv.Atoi(strings.TrimSuffix(match[2], "MB")))
+			number, inMB := strings.CutSuffix(match[2], "MB")
+			if s.SharedBuffers = must(strconv.Atoi(number)); !inMB {
+				s.SharedBuffers /= blocksPerMB
+			}
+		case "shared_preload_libraries":
+			s.library = match[2]
+		case "ssl":
+			s.ssl = match[2] == "on"
 		case "huge_pages":
 			s.HugePages = strings.ToLower(match[2])
 		}
 	}
 	return s
+}
+
+const blocksPerMB = 128
+
+// show is a value as pg_settings and `postgres -C` have it.
+func (s Settings) show(name string) string {
+	switch name {
+	case "shared_buffers":
+		return strconv.Itoa(s.SharedBuffers * blocksPerMB)
+	case "huge_pages":
+		return s.HugePages
+	case "shared_preload_libraries":
+		return s.library
+	case "ssl":
+		return map[bool]string{false: "off", true: "on"}[s.ssl]
+	}
+	panic("the simulator knows no setting " + name)
 }
 
 // setLine replaces every line that sets name, even as a comment, and keeps its indentation.
@@ -40,8 +67,21 @@ func setLine(content, name, line string) string {
 }
 
 // Next is what a start would load now.
-func (c *Cluster) Next() Settings {
-	return parseSettings(c.host.read(c.configFile) + c.host.read(c.DataDir+"/postgresql.auto.conf"))
+func (c *Cluster) Next() Settings { return c.nextWith(nil) }
+
+// nextWith is Next under a command line, which beats the files.
+func (c *Cluster) nextWith(args []string) Settings {
+	files := c.host.read(c.configFile) + c.host.read(c.DataDir+"/postgresql.auto.conf")
+	return parseSettings(files + strings.Join(optionValues(args, "-c"), "\n"))
+}
+
+func optionValues(args []string, option string) (values []string) {
+	for i := 1; i < len(args); i++ {
+		if args[i-1] == option {
+			values = append(values, args[i])
+		}
+	}
+	return values
 }
 
 // source is the file in which people change settings.

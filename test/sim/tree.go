@@ -60,6 +60,11 @@ func (t tree) write(path, content string) {
 	check(f.Close())
 }
 
+func (t tree) installProgram(path string) {
+	t.write(path, "")
+	check(os.Chmod(t.dir+path, 0o755))
+}
+
 // read returns "" for a file that is not there.
 func (t tree) read(path string) string {
 	content, _ := os.ReadFile(t.dir + path)
@@ -117,6 +122,7 @@ func (h *Host) Configuration() map[string]string {
 	for _, c := range h.Clusters {
 		delete(files, c.DataDir+"/postmaster.pid")
 		delete(files, c.DataDir+"/postmaster.opts")
+		delete(files, c.DataDir+"/global/pg_control")
 		if c.member != nil {
 			delete(files, c.configFile)
 		}
