@@ -106,7 +106,9 @@ func (m *model) watch(p *sim.Process, run func()) {
 	want(noTrap, m.shortNow() <= short, "the next starts lack %d pages, and lacked %d before", m.shortNow(), short)
 	want(noTrap, m.shortAtBoot() <= shortAtBoot,
 		"the next boot lacks %d pages, and lacked %d before", m.shortAtBoot(), shortAtBoot)
-	if p.Args[0] == "apply" && p.Code == 0 && !has(p, "--cluster") && m.policy.Skip == 0 {
+	// A stopped cluster that cannot be measured keeps its last known size, with a warning.
+	sized := !slices.ContainsFunc(m.host.Clusters, func(c *sim.Cluster) bool { return !c.Up() && c.Unmeasurable() })
+	if p.Args[0] == "apply" && p.Code == 0 && !has(p, "--cluster") && m.policy.Skip == 0 && sized {
 		want(noTrap, m.shortNow()+m.shortAtBoot() == 0,
 			"an apply succeeded, and %d pages are missing now and %d at boot", m.shortNow(), m.shortAtBoot())
 	}

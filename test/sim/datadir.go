@@ -8,7 +8,8 @@ import (
 
 var dataSubdirs = []string{
 	"base", "pg_commit_ts", "pg_logical/mappings", "pg_logical/snapshots", "pg_multixact/members",
-	"pg_multixact/offsets", "pg_notify", "pg_replslot", "pg_tblspc", "pg_twophase", "pg_wal", "pg_xact",
+	"pg_multixact/offsets", "pg_notify", "pg_replslot", "pg_subtrans", "pg_tblspc", "pg_twophase", "pg_wal",
+	"pg_xact",
 }
 
 // initdb makes the data directory, with the parts that a start needs.

@@ -69,6 +69,9 @@ func (c *Cluster) Foreseeable() Defect {
 	return defect
 }
 
+// Unmeasurable reports whether its postgres gives up before it has told the size of its memory.
+func (c *Cluster) Unmeasurable() bool { return c.Next().library == "missing" }
+
 // Break gives the cluster a defect, as its operator might by mistake.
 func (c *Cluster) Break(defect Defect) {
 	switch defect {
