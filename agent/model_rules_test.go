@@ -220,7 +220,8 @@ func (m *model) wantNothingLeft(oneByOne bool) {
 			continue
 		}
 		stuck++
-		want(nothingLeft, stuck <= len(m.host.Clusters)+2, "no rollback gets to the end")
+		// Each server that must be stopped takes two: one that changes nothing, and one that takes its pages.
+		want(nothingLeft, stuck <= 2*len(m.host.Clusters)+1, "no rollback gets to the end")
 		// A supervisor's server is for the operator to stop. So is one that took pages on its own setting.
 		holder := slices.IndexFunc(m.host.Clusters, func(c *sim.Cluster) bool { return c.Holds() > 0 })
 		switch {
