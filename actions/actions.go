@@ -26,9 +26,17 @@ type Host struct {
 	Restarts
 	// Findings is what the steps have come across.
 	Findings finding.List
+	// SaveDebts puts all that is open in the journal.
+	SaveDebts func([]Debt) error
 
-	outages  map[string]outage
-	replaced map[string]*os.File
+	outages map[string]*outage
+	// unpaid is the pauses that could not be lifted.
+	unpaid []Debt
+	// watchdogs are those that are to outlive this process. Each would wake if its function were collected.
+	watchdogs []func()
+	rewarms   []*rewarm
+	costs     []*plan.Restart
+	replaced  map[string]*os.File
 }
 
 // replace writes over a file, and keeps the old one open. Its blocks thus stay

@@ -2,11 +2,15 @@ package actions
 
 import (
 	"context"
+	"time"
 
+	"github.com/pghuge/pghuge/internal/pgbouncer"
 	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/prewarm"
+	"github.com/pghuge/pghuge/plan"
 )
 
-// Restarts is what the restart path asks of the command that runs it. Each function may be nil.
+// Restarts is what the restart path asks of the command that runs it. Each field may be nil.
 type Restarts struct {
 	// Gate says what a stop has to wait for, or fails if the server would not come back.
 	// Unless closely is set, it only looks for work in progress.
@@ -14,14 +18,21 @@ type Restarts struct {
 	ProceedWhenBusy bool
 	// Watch starts a watchdog for a server that is about to be stopped, and returns the function that ends it.
 	Watch func(i postgres.Instance) (dismiss func())
+	// Interrupted ends with Ctrl-C, which the context of a rollback's steps, or an undo's, does not.
+	Interrupted context.Context
 }
 
-// outage lasts from just before a server's stop until it is ready again.
+// outage lasts from just before a server's stop until it is ready again, through any undo in between.
 type outage struct {
-	instance postgres.Instance
+	Debt
 	// streamed says that the server was a standby that was connected to its primary.
 	streamed bool
 	dismiss  func()
+	hold     *pgbouncer.Hold
+	cache    *prewarm.List
+	// began is when clients first had to wait. cost is nil until the stop.
+	began time.Time
+	cost  *plan.Restart
 }
 
 func (h *Host) askGate(ctx context.Context, s *Service, closely bool) (busy string, err error) {
@@ -31,34 +42,73 @@ func (h *Host) askGate(ctx context.Context, s *Service, closely bool) (busy stri
 	return h.Gate(ctx, s, closely)
 }
 
-func (h *Host) beginOutage(i postgres.Instance, streamed bool) {
-	if h.outages == nil {
-		h.outages = map[string]outage{}
+func (h *Host) beginOutage(s *Service, streamed bool, cache *prewarm.List) *outage {
+	if h.outages[s.Instance.DataDir] == nil {
+		o := h.open(Debt{Instance: s.Instance, Timeout: s.Timeout})
+		if o.streamed, o.cache = streamed, cache; h.Watch != nil {
+			o.dismiss = h.Watch(s.Instance)
+		}
 	}
-	if _, open := h.outages[i.DataDir]; open {
-		return // this is the undo of a start that failed
-	}
-	o := outage{i, streamed, func() {}}
-	if h.Watch != nil {
-		o.dismiss = h.Watch(i)
-	}
-	h.outages[i.DataDir] = o
+	return h.outages[s.Instance.DataDir]
 }
 
-func (h *Host) endOutage(i postgres.Instance) (streamed bool) {
-	o, open := h.outages[i.DataDir]
-	if delete(h.outages, i.DataDir); open {
-		o.dismiss()
+func (h *Host) open(d Debt) *outage {
+	if h.outages == nil {
+		h.outages = map[string]*outage{}
+	}
+	o := &outage{Debt: d, dismiss: func() {}, hold: pgbouncer.Adopt(h.Root, d.Pauses)}
+	h.outages[d.Instance.DataDir] = o
+	return o
+}
+
+// stopping marks the moment at which the server is told to stop.
+func (h *Host) stopping(i postgres.Instance) {
+	o := h.outages[i.DataDir]
+	if o == nil || o.cost != nil {
+		return
+	}
+	if o.cost = (&plan.Restart{Cluster: i.Name}); o.began.IsZero() {
+		o.began = time.Now()
+	}
+	if unfinished := h.cancelRewarm(i); unfinished != nil {
+		o.cache = unfinished
+	}
+	if o.cache != nil {
+		o.cost.BlocksNoted = new(o.cache.Blocks())
+	}
+	h.costs = append(h.costs, o.cost)
+}
+
+// endOutage gives the clients back their server, which is nil if it is not ready.
+func (h *Host) endOutage(ctx context.Context, i postgres.Instance, server *postgres.Server) (streamed bool) {
+	o := h.outages[i.DataDir]
+	if o == nil {
+		return false
+	}
+	h.release(ctx, o, server)
+	o.dismiss()
+	delete(h.outages, i.DataDir)
+	if server != nil && o.cost != nil && o.cache != nil {
+		h.rewarms = append(h.rewarms, &rewarm{Debt: o.Debt, server: server, cache: o.cache, cost: o.cost})
 	}
 	return o.streamed
 }
 
-// EndOutages ends the watchdogs of a run that has done what it can.
-// That of a server which is still shutting down stays, and starts it once it is down.
-func (h *Host) EndOutages() {
+// readyServer is nil for one that is down, or on its way up or down.
+func (h *Host) readyServer(i postgres.Instance) *postgres.Server {
+	if server := h.Server(i); server != nil && server.Ready() {
+		return server
+	}
+	return nil
+}
+
+// EndOutages closes what a run that has done what it can still has open.
+// The watchdog of a server that is still shutting down stays, and starts it once it is down.
+func (h *Host) EndOutages(ctx context.Context) {
 	for _, o := range h.outages {
-		if server := h.Server(o.instance); server == nil || server.Phase != postgres.Stopping {
-			h.endOutage(o.instance)
+		if server := h.Server(o.Instance); server != nil && server.Phase == postgres.Stopping {
+			h.watchdogs, o.dismiss = append(h.watchdogs, o.dismiss), func() {}
 		}
+		h.endOutage(ctx, o.Instance, h.readyServer(o.Instance))
 	}
 }

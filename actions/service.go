@@ -26,9 +26,9 @@ const (
 	Restart Verb = "restart"
 )
 
-// Service stops or starts a server. It is the one restart path, for every mode and every launcher:
-// the wait for work in progress, checkpoint, watchdog, gate, stop,
-// start, proof, and for a standby the wait until it streams.
+// Service stops or starts a server. It is the one restart path, for every mode and every launcher: the wait for work
+// in progress, the cache's list, checkpoint, watchdog, gate, restart.before, pause, stop, start, proof, resume,
+// restart.after, and for a standby the wait until it streams. The re-warm follows.
 type Service struct {
 	Verb     Verb              `json:"verb"`
 	Instance postgres.Instance `json:"instance"`
@@ -44,6 +44,7 @@ type Service struct {
 	// LastResort marks a start after which nothing is left to undo. If it fails, the server is started with Overrides.
 	LastResort bool              `json:"last_resort,omitempty"`
 	Overrides  map[string]string `json:"overrides,omitempty"`
+	Clients    Clients           `json:"clients,omitzero"`
 }
 
 // Describe implements Step.
@@ -56,6 +57,9 @@ func (s *Service) Describe() plan.Description {
 	}
 	intent := fmt.Sprintf("%#v", []any{s.Instance.DataDir, s.Instance.BinDir, strings.Join(s.Instance.Options, "\x00"),
 		s.Prove})
+	if commands := [][]string{s.Clients.Before, s.Clients.After}; len(slices.Concat(commands...)) > 0 {
+		intent += fmt.Sprintf("%#v", commands)
+	}
 	return plan.Description{Kind: string(s.Verb), Target: target, Summary: summary, Vital: s.Verb == Start,
 		Intent: intent}
 }
@@ -71,10 +75,12 @@ func (s *Service) Control(h *Host) postgres.Control {
 // Run implements Step.
 func (s *Service) Run(ctx context.Context, h *Host) error {
 	if s.Verb != Start {
+		h.startRewarms(s.Instance.DataDir)
 		if err := s.prepare(ctx, h); err != nil {
-			h.endOutage(s.Instance)
+			h.endOutage(ctx, s.Instance, h.readyServer(s.Instance))
 			return err
 		}
+		h.stopping(s.Instance)
 	}
 	// From here on an interruption waits: a server half way down or up must get to either end.
 	err := s.drive(context.WithoutCancel(ctx), h)
@@ -89,21 +95,15 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 
 // prepare returns once the server may be stopped at once. If that is not so within the timeout, it is plan.Postponed.
 func (s *Service) prepare(ctx context.Context, h *Host) error {
-	control, deadline := s.Control(h), time.Now().Add(s.Timeout)
-	for {
+	for deadline := time.Now().Add(s.Timeout); ; {
 		busy, err := h.askGate(ctx, s, false)
 		if err == nil && busy == "" {
-			streams := control.Streams(ctx)
-			if err := s.checkpoint(ctx, h); err != nil {
-				return err
-			}
-			h.beginOutage(s.Instance, streams)
-			busy, err = h.askGate(ctx, s, true)
+			busy, err = s.approach(ctx, h)
 		}
 		if err != nil || busy == "" {
 			return err
 		}
-		if h.endOutage(s.Instance); !time.Now().Before(deadline) {
+		if h.endOutage(ctx, s.Instance, h.readyServer(s.Instance)); !time.Now().Before(deadline) {
 			return plan.Postponed(fmt.Sprintf("it has waited %s, and %s", s.Timeout, busy))
 		}
 		h.Waiting("waiting: " + busy)
@@ -113,6 +113,24 @@ func (s *Service) prepare(ctx context.Context, h *Host) error {
 		case <-time.After(min(time.Second, time.Until(deadline))):
 		}
 	}
+}
+
+// approach does all that comes just before a stop. It says what the server has become busy with meanwhile.
+func (s *Service) approach(ctx context.Context, h *Host) (busy string, err error) {
+	// Whatever comes between the checkpoint and the stop adds to the shutdown's own checkpoint.
+	streams, cache := s.Control(h).Streams(ctx), h.noteCache(ctx, s)
+	if err := s.checkpoint(ctx, h); err != nil {
+		return "", err
+	}
+	o := h.beginOutage(s, streams, cache)
+	if busy, err = h.askGate(ctx, s, true); err != nil || busy != "" {
+		return busy, err
+	}
+	looked := time.Now()
+	if err := h.holdClients(ctx, s, o); err != nil || time.Since(looked) < time.Second {
+		return "", err
+	}
+	return h.askGate(ctx, s, true)
 }
 
 func (s *Service) checkpoint(ctx context.Context, h *Host) error {
@@ -149,7 +167,7 @@ func (s *Service) drive(ctx context.Context, h *Host) (err error) {
 	if err != nil {
 		return err
 	}
-	streamed := h.endOutage(s.Instance)
+	streamed := h.endOutage(ctx, s.Instance, server)
 	if s.Prove != 0 && server.Holds(s.Prove) == 0 {
 		return fmt.Errorf("it started, but its shared memory is on %s pages and not on %s pages",
 			server.Segment.PageSize, s.Prove)

@@ -44,13 +44,16 @@ func (l loop) execute(ctx context.Context, g *goal, p *planned) (*history.Run, e
 	if !g.guest {
 		job.Before, job.During, job.After = before, during, p.State
 	}
-	l.host.Restarts = actions.Restarts{Gate: e.gate, ProceedWhenBusy: l.request.Options.ProceedsWhenBusy()}
+	l.host.Restarts = actions.Restarts{
+		Gate: e.gate, ProceedWhenBusy: l.request.Options.ProceedsWhenBusy(), Interrupted: ctx,
+	}
 	if l.executable != "" {
 		l.host.Watch = l.watch
 	}
 	l.history.State = during
 	err := job.Execute(ctx)
-	l.host.EndOutages()
+	l.host.EndOutages(ctx)
+	l.history.AddRestarts(run, l.host.Rewarm(l.progress.Begin))
 	l.progress.End()
 	l.log.Info("run ended", "run", run.ID, "outcome", run.Outcome, "error", err)
 
@@ -186,7 +189,7 @@ func (e *execution) undo(ctx context.Context) ([]actions.Step, error) {
 	}
 	keep, names := e.moved()
 	*e.undone = policies.Undo(f, policies.Reversal{
-		Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended,
+		Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended, Bare: r.Bare,
 		Before: e.run.Before, Steps: past, Failed: true, Keep: keep,
 	})
 	left := finding.List(e.undone.Findings).Where(func(f finding.Finding) bool {

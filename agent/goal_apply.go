@@ -55,7 +55,7 @@ func apply(ctx context.Context, t *tools, r request) report.Result {
 			return report.Failed(err)
 		}
 		r.Request, reviewed = saved.Request.Request, &review.Review{Steps: saved.Steps, Settings: saved.Request.Settings}
-		r.Options.Flags = saved.Request.Flags
+		r.Options.Flags, r.Bare = saved.Request.Flags, saved.Request.Settings == nil
 	}
 	return attended(ctx, t, r, func(l loop) report.Result {
 		return l.converge(ctx, applyGoal(l, l.request.Request, reviewed))

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/pghuge/pghuge/internal/command"
@@ -45,6 +46,13 @@ func Main(args []string) int {
 		<-stop
 		cancel(report.ErrInterrupted)
 	}()
+
+	// The caller's libpq variables are about some other server, and pgx would follow them.
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
+			_ = os.Unsetenv(name)
+		}
+	}
 
 	executable, _ := os.Executable()
 	w := world{systemd: systemd.Connect(), executable: executable, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}

@@ -27,11 +27,31 @@ func attended(ctx context.Context, t *tools, r request, use func(loop) report.Re
 		return use(loop{t, r, past})
 	}
 	return exclusively(ctx, t, r, func(past *history.History) report.Result {
-		if err := awaitIdle(ctx, t, r, past.LeftStopped()); err != nil {
-			return report.Failed(err)
-		}
-		return use(loop{t, r, past})
+		err := awaitIdle(ctx, t, r, past.LeftStopped())
+		return settling(ctx, t, past, func() report.Result {
+			if err != nil {
+				return report.Failed(err)
+			}
+			return use(loop{t, r, past})
+		})
 	})
+}
+
+// settling lets a run, which has the lock, open debts. It pays those of earlier runs however this one ends.
+func settling(ctx context.Context, t *tools, past *history.History, run func() report.Result) report.Result {
+	for _, debt := range past.Debts {
+		t.progress.Begin("release the clients of " + debt.Instance.Name + ", which an earlier run left held")
+	}
+	t.host.SaveDebts = past.Owe
+	t.host.TakeOver(ctx, past.Debts)
+	t.progress.End()
+	defer t.host.EndOutages(ctx) // after a panic too
+	result := run()
+	t.host.EndOutages(ctx)
+	if result.Met = t.host.Findings; result.Run == nil {
+		t.out.Findings(result.Met.Sorted())
+	}
+	return result
 }
 
 // exclusively makes this the host's one apply or rollback, and reads what earlier ones left.

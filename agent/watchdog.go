@@ -71,7 +71,8 @@ func (l loop) leaveCgroup(pid int, i postgres.Instance) error {
 }
 
 func (c *commandLine) watchdogCommand() *cobra.Command {
-	cmd := c.command("watchdog", "Start a server again if the run that stopped it dies", cobra.NoArgs, watchdog)
+	cmd := c.command("watchdog", "Start a server again, and release its clients, if the run that stopped it dies",
+		cobra.NoArgs, watchdog)
 	cmd.Hidden = true
 	return cmd
 }
@@ -93,17 +94,17 @@ func watchdog(ctx context.Context, t *tools, r request) report.Result {
 		if err != nil {
 			return report.Failed(err)
 		}
-		stopped := past.LeftStopped()
-		i := slices.IndexFunc(stopped, func(i postgres.Instance) bool {
-			return slices.Contains(r.Options.Flags.PGData, i.DataDir)
-		})
-		if i < 0 {
-			return report.Result{}
+		ours := func(i postgres.Instance) bool { return slices.Contains(r.Options.Flags.PGData, i.DataDir) }
+		stopped, down := past.LeftStopped(), false
+		if i := slices.IndexFunc(stopped, ours); i >= 0 {
+			// No lock is held for this, so that a shutdown which hangs keeps no run from other clusters.
+			if err := (&actions.Service{Instance: stopped[i], Timeout: forever}).Control(t.host).AwaitIdle(ctx); err != nil {
+				return report.Failed(err)
+			}
+			down = t.host.Server(stopped[i]) == nil
 		}
-		// No lock is held for this, so that a shutdown which hangs keeps no run from other clusters.
-		err = (&actions.Service{Instance: stopped[i], Timeout: forever}).Control(t.host).AwaitIdle(ctx)
-		if err != nil || t.host.Server(stopped[i]) != nil {
-			return report.Failed(err)
+		if !down && !slices.ContainsFunc(past.Debts, func(d actions.Debt) bool { return ours(d.Instance) }) {
+			return report.Result{}
 		}
 		// Another run that has the lock starts the server too, unless it is `boot` or waits at a prompt.
 		if result := startStopped(ctx, t, r); !errors.Is(result.Err, plan.ErrLocked) {
@@ -122,12 +123,17 @@ func startStopped(ctx context.Context, t *tools, r request) report.Result {
 		if r.Options.Policy, err = readLastPolicy(t.root, "", past.State.Options); err != nil {
 			r.Options.Policy = policies.Default()
 		}
-		return loop{t, r, past}.converge(ctx, &goal{
-			look: observe.Look{NoLoader: true}, final: true,
-			decide: func(f policies.Facts) (policies.Decision, *history.Run, error) {
-				return policies.Decision{Steps: policies.Revival(f, r.Request), State: f.State},
-					&history.Run{Role: plan.Refit}, nil
-			},
+		return settling(ctx, t, past, func() report.Result {
+			return loop{t, r, past}.converge(ctx, &goal{
+				look: observe.Look{NoLoader: true}, final: true,
+				decide: func(f policies.Facts) (policies.Decision, *history.Run, error) {
+					steps := policies.Revival(f, r.Request)
+					if len(steps) == 0 {
+						return policies.Decision{}, nil, nil
+					}
+					return policies.Decision{Steps: steps, State: f.State}, &history.Run{Role: plan.Refit}, nil
+				},
+			})
 		})
 	})
 }

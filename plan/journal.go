@@ -66,6 +66,24 @@ type Run[S any] struct {
 	Steps  []Record         `json:"steps"`
 	// Undo is what was done after a step failed.
 	Undo []Record `json:"undo,omitempty"`
+	// Restarts is what each stop has cost. It is added once the run has ended.
+	Restarts []Restart `json:"restarts,omitempty"`
+}
+
+// Restart is what one stop has cost. What did not happen is nil.
+type Restart struct {
+	Cluster        string   `json:"cluster"`
+	OutageSeconds  *float64 `json:"outage_seconds"`
+	ClientsHeld    int      `json:"clients_held"`
+	BlocksNoted    *int64   `json:"blocks_noted"`
+	BlocksRewarmed *int64   `json:"blocks_rewarmed"`
+}
+
+// AddRestarts completes the record of a run that has ended.
+func (j *Journal[S]) AddRestarts(run *Run[S], restarts []Restart) {
+	if run.Restarts = restarts; len(restarts) > 0 {
+		_ = j.flush(run) // nothing depends on it
+	}
 }
 
 // Journal is a directory that only its owner can read: a file for each run, and one for the state.

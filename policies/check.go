@@ -63,7 +63,7 @@ func Check(f Facts, o Options, s Safeguards) Checkup {
 		findings = slices.Concat(findings, checkStarts(f, judged, p), checkBoot(f, g, judged, pools, p),
 			checkWaste(f, g, p))
 	}
-	findings = append(findings, checkCgroups(f, g.clusters, judged)...)
+	findings = slices.Concat(findings, checkCgroups(f, g.clusters, judged), checkDebts(f))
 	if f.RunInProgress {
 		findings = whileRunning(findings)
 	}
@@ -92,7 +92,8 @@ func Status(f Facts, o Options) (d Decision, work bool) {
 	closed := map[string]bool{}
 	for i, c := range standing.Clusters {
 		own := &d.Clusters[i]
-		own.RestartPending, own.Down, own.Gate, closed[c.Name] = c.RestartPending, c.Down, nil, c.Closed
+		own.RestartPending, own.Down, own.Gate, own.Clients = c.RestartPending, c.Down, nil, nil
+		closed[c.Name] = c.Closed
 	}
 	// That we may not measure a cluster is nothing against it.
 	described := finding.List(d.Findings).Where(func(f Finding) bool {

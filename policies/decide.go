@@ -59,6 +59,9 @@ func decide(f Facts, g goal) Decision {
 	for i, c := range g.clusters {
 		d.Clusters[i].Gate = gates[c]
 	}
+	for _, r := range restarts {
+		d.Clusters[slices.Index(g.clusters, r.cluster)].Clients = r.clients
+	}
 	return d
 }
 

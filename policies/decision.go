@@ -56,6 +56,8 @@ type ClusterPlan struct {
 	Down string
 	// Gate is nil unless its restart was considered.
 	Gate *Gate
+	// Clients is nil unless it is restarted.
+	Clients *Clients
 }
 
 // Role is "leader" or "replica" for a Patroni member that has answered, and otherwise "".

@@ -6,6 +6,7 @@ import (
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/bootloader"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/pgbouncer"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -26,7 +27,11 @@ type Facts struct {
 	// Running has, by data directory, the values that those ran with where their files differed.
 	Running map[string]map[string]string
 	// Postponed says, by data directory, why this run has given up waiting to restart a server.
-	Postponed  map[string]string
+	Postponed map[string]string
+	// Poolers has, by data directory, what leads to each server that may be restarted.
+	Poolers map[string]pgbouncer.Survey
+	// Debts is what earlier runs have left open.
+	Debts      []actions.Debt
 	Safeguards Safeguards
 	Platform   kernel.Platform
 	// StateRebuilt says that the stored state was lost, and State comes from the runs.
@@ -66,6 +71,8 @@ type System struct {
 	// HookCommand is the words that run this pghuge from a unit, or HookErr why root must not run it from there.
 	HookCommand []string
 	HookErr     error
+	// CommandErrs says why restart.before or restart.after cannot be run.
+	CommandErrs []error
 	// Guard is whether pghuge-guard.service is enabled.
 	Guard bool
 	// LeakyInitramfs is set where dracut would copy our sysctl file into the initramfs.

@@ -31,6 +31,7 @@ type answer struct {
 	busy      []string
 	unchecked []string
 	looked    *Gate
+	clients   *Clients
 }
 
 // checks is the gate. It is run when planning and again just before each stop, in every mode and with every launcher.
@@ -65,7 +66,7 @@ func Regate(planned, now Facts, r Request, step *actions.Service) (busy string, 
 		return "", nil // there is nothing to ruin, and a stop lets a start finish first
 	}
 	c := g.clusters[i]
-	offer, a := askForRestart(g, c, nil)
+	offer, a := askForRestart(now, g, c, nil)
 
 	pool, _ := now.Kernel.Pool(c.configured)
 	need, then := c.configured.Cover(c.Need.Bytes), planned.cluster(c.DataDir)

@@ -23,6 +23,8 @@ type Request struct {
 	Short  []size.PageSize `json:"-"`
 	// Unattended is `pghuge boot`: it touches no service, and takes back neither a rollback nor an operator's edit.
 	Unattended bool `json:"-"`
+	// Bare is a plan that the first release saved. Its restarts do nothing for clients, since it showed nothing.
+	Bare bool `json:"-"`
 }
 
 // Decide plans an apply: every chosen cluster is to be on huge pages, now and after a boot.

@@ -23,6 +23,8 @@ type Reversal struct {
 	Failed bool
 	// Unattended marks that of `pghuge boot`, which touches no service even then.
 	Unattended bool
+	// Bare is that of the failed run's Request.
+	Bare bool
 	// Keep lists the data directories of the servers that a failed run has moved and proved, and that stay so.
 	Keep []string
 }
@@ -47,7 +49,7 @@ func Undo(f Facts, r Reversal) Decision {
 		}
 	}
 	g := goal{
-		request: Request{Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended},
+		request: Request{Options: r.Options, NoRestart: r.NoRestart, Unattended: r.Unattended, Bare: r.Bare},
 		again:   "Run `pghuge rollback` again when it may restart; until then its pages stay.",
 		policy:  r.Options.Policy, found: poolsAsFound(f.State, r), urgent: r.Failed, final: true,
 	}

@@ -47,18 +47,24 @@ type Policy struct {
 	Headroom        size.Bytes    `json:"headroom_bytes"`
 	HeadroomPercent float64       `json:"headroom_percent"`
 	// OtherUsers is nil for "auto".
-	OtherUsers       *size.Bytes     `json:"other_users_bytes"`
-	MaxMemoryPercent int64           `json:"max_memory_percent"`
-	MinFreeMemory    size.Bytes      `json:"min_free_memory_bytes"`
-	Degrade          bool            `json:"degrade"`
-	EditConfig       bool            `json:"edit_config"`
-	Reserve          Reserve         `json:"reserve"`
-	NeverRestart     bool            `json:"never_restart"`
-	ProceedWhenBusy  bool            `json:"proceed_when_busy,omitempty"`
-	Timeout          time.Duration   `json:"timeout_ns"`
-	PatroniLeader    LeaderChoice    `json:"patroni_leader,omitempty"`
-	Owners           []string        `json:"owners"`
-	Clusters         []ClusterPolicy `json:"clusters,omitempty"`
+	OtherUsers       *size.Bytes   `json:"other_users_bytes"`
+	MaxMemoryPercent int64         `json:"max_memory_percent"`
+	MinFreeMemory    size.Bytes    `json:"min_free_memory_bytes"`
+	Degrade          bool          `json:"degrade"`
+	EditConfig       bool          `json:"edit_config"`
+	Reserve          Reserve       `json:"reserve"`
+	NeverRestart     bool          `json:"never_restart"`
+	ProceedWhenBusy  bool          `json:"proceed_when_busy,omitempty"`
+	Timeout          time.Duration `json:"timeout_ns"`
+	NoPrewarm        bool          `json:"no_prewarm,omitempty"`
+	Before           []string      `json:"before,omitempty"`
+	After            []string      `json:"after,omitempty"`
+	NoHold           bool          `json:"no_hold,omitempty"`
+	// Drain is 0 for the default.
+	Drain         time.Duration   `json:"drain_ns,omitempty"`
+	PatroniLeader LeaderChoice    `json:"patroni_leader,omitempty"`
+	Owners        []string        `json:"owners"`
+	Clusters      []ClusterPolicy `json:"clusters,omitempty"`
 }
 
 // ClusterPolicy adds a cluster, or overrides one that was found. Without DataDir it goes by Name.

@@ -38,9 +38,13 @@ func (p *Policy) keys() map[string]keys {
 		"boot":     {"reserve": into(&p.Reserve, oneOf(reserveAuto, reserveSysctl, reserveCmdline, reserveNone))},
 		"restart": {
 			"mode":      into(&p.NeverRestart, either("auto", "never")),
-			"timeout":   into(&p.Timeout, duration),
+			"timeout":   into(&p.Timeout, durationFrom(time.Second)),
 			"when_busy": into(&p.ProceedWhenBusy, either("wait", "proceed")),
+			"prewarm":   into(&p.NoPrewarm, negated),
+			"before":    into(&p.Before, commandLine),
+			"after":     into(&p.After, commandLine),
 		},
+		"pgbouncer": {"hold": into(&p.NoHold, negated), "drain_timeout": into(&p.Drain, durationFrom(time.Millisecond))},
 		"patroni":   {"leader": into(&p.PatroniLeader, leaderChoice)},
 		"discovery": {"owners": into(&p.Owners, names)},
 	}
@@ -81,6 +85,11 @@ func boolean(value any) (bool, error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("%q is neither true nor false", fmt.Sprint(value))
+}
+
+func negated(value any) (bool, error) {
+	is, err := boolean(value)
+	return !is, err
 }
 
 // ParsePageSize reads a page size, and gives 0 for "auto".
@@ -136,13 +145,36 @@ func (p *Policy) readHeadroom(value any) (err error) {
 
 var longUnit = regexp.MustCompile(`([smh])(?:ec(?:ond)?|in(?:ute)?|our|r)s?`)
 
-func duration(value any) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.Join(strings.Fields(longUnit.ReplaceAllString(word(value), "$1")), ""))
-	if err != nil || d < time.Second || d > 7*24*time.Hour {
-		return 0, fmt.Errorf(`%q is not a time from a second to a week: write it like "90s", "10m" or "1h"`,
-			fmt.Sprint(value))
+func durationFrom(least time.Duration) func(any) (time.Duration, error) {
+	shortest := map[time.Duration]string{time.Millisecond: "millisecond", time.Second: "second"}[least]
+	return func(value any) (time.Duration, error) {
+		d, err := time.ParseDuration(strings.Join(strings.Fields(longUnit.ReplaceAllString(word(value), "$1")), ""))
+		if err != nil || d < least || d > 7*24*time.Hour {
+			return 0, fmt.Errorf(`%q is not a time from a %s to a week: write it like "90s", "10m" or "1h"`,
+				fmt.Sprint(value), shortest)
+		}
+		return d, nil
 	}
-	return d, nil
+}
+
+// commandLine takes each word as it is. No message repeats one, since it may be a password.
+func commandLine(value any) (words []string, err error) {
+	const example = `a list of a program and its arguments, such as ["/usr/local/sbin/silence", "--minutes", "5"]`
+	list, ok := value.([]any)
+	if !ok {
+		return nil, errors.New("no shell runs it, so it must be " + example)
+	}
+	for _, element := range list {
+		word, ok := element.(string)
+		if !ok || strings.ContainsRune(word, 0) {
+			return nil, errors.New("each word needs quotes, and can hold no NUL: it must be " + example)
+		}
+		words = append(words, word)
+	}
+	if len(words) > 0 && !filepath.IsAbs(words[0]) && (words[0] == "" || strings.ContainsAny(words[0], "/ ")) {
+		return nil, errors.New("its first word must be the program alone, by name or by absolute path: write " + example)
+	}
+	return words, nil
 }
 
 func text(value any) (string, error) {

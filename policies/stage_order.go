@@ -67,6 +67,9 @@ func (r restart) step(verb actions.Verb, g goal) actions.Step {
 			step.Overrides["huge_pages"] = string(pgconf.Try)
 		}
 	}
+	if verb != actions.Start && r.clients != nil {
+		step.Clients = r.clients.Clients
+	}
 	if !r.stop {
 		if step.Instance = *r.stopped; r.Server == nil && r.enters && policy.EditConfig {
 			step.Prove = r.Size

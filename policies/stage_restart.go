@@ -16,6 +16,8 @@ type restart struct {
 	// stop is false for one that an earlier run has stopped already.
 	stop bool
 	how  postgres.Bounce
+	// clients is nil for a server that has none.
+	clients *Clients
 }
 
 // restarts is in the order in which they happen.
@@ -38,10 +40,10 @@ func chooseRestarts(f Facts, g goal) (chosen restarts, gates map[*cluster]*Gate,
 		if c.needsRestart() {
 			offer, a := postgres.Offer{Declined: why, Fix: fix}, answer{}
 			if why == "" {
-				offer, a = askForRestart(g, c, chosen)
+				offer, a = askForRestart(f, g, c, chosen)
 			}
 			if findings, gates[c] = append(findings, a.findings...), a.looked; offer.Declined == "" {
-				chosen = append(chosen, restart{c, true, offer.How})
+				chosen = append(chosen, restart{c, true, offer.How, a.clients})
 				continue
 			}
 			findings.Warn(finding.RestartOwed, c.Name, cmp.Or(offer.Fix, g.again),
@@ -113,14 +115,15 @@ func forbidden(f Facts, g goal, c *cluster) (why, fix string) {
 }
 
 // askForRestart asks the launcher and then the gate.
-func askForRestart(g goal, c *cluster, earlier restarts) (postgres.Offer, answer) {
+func askForRestart(f Facts, g goal, c *cluster, earlier restarts) (postgres.Offer, answer) {
 	options := g.request.Options
 	offer := c.Offer(postgres.Bounce(cmp.Or(options.Flags.PatroniLeader, options.Policy.PatroniLeader)))
 	if offer.Declined != "" {
 		return offer, answer{findings: offer.Findings}
 	}
 	a := gate(candidate{c, options, g.clusters, earlier})
-	a.findings = append(a.findings, offer.Findings...)
+	clients, findings := planClients(f, g.request, c)
+	a.clients, a.findings = clients, slices.Concat(a.findings, offer.Findings, findings)
 	// The undo of a failure neither waits nor gives up: it leaves this restart owed, and puts the rest back.
 	if blockers := a.findings.Of(Blocker); g.urgent && len(blockers) > 0 {
 		return postgres.Offer{Declined: blockers[0].Message, Fix: blockers[0].Fix}, answer{}

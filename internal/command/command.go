@@ -71,6 +71,21 @@ func Find(root safefile.Root, name string) string {
 	return ""
 }
 
+// Trusted finds a program that an operator has named, and fails unless root may run it.
+func Trusted(root safefile.Root, name string) (path string, err error) {
+	if path = name; !filepath.IsAbs(name) {
+		if path = Find(root, name); path == "" {
+			return "", fmt.Errorf("%s is in none of %s", name, searchPath)
+		}
+	}
+	if info, err := root.Stat(path); err != nil {
+		return "", fmt.Errorf("there is no program %s", path)
+	} else if !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		return "", fmt.Errorf("%s is not an executable file", path)
+	}
+	return path, root.Trusted(path)
+}
+
 // Exec is the Runner that starts real processes.
 type Exec struct{ Log hclog.Logger }
 

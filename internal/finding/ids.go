@@ -56,6 +56,15 @@ const (
 	LeftStopped      ID = "left-stopped"
 )
 
+// About clients.
+const (
+	ClientsNotHeld ID = "clients-not-held"
+	DrainTimeout   ID = "drain-timeout"
+	ClientsPaused  ID = "clients-paused"
+	CommandFailed  ID = "command-failed"
+	NotRewarmed    ID = "not-rewarmed"
+)
+
 // About booting.
 const (
 	NotPersisted   ID = "not-persisted"

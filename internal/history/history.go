@@ -23,6 +23,8 @@ type History struct {
 	State policies.State
 	// Rebuilt says that the stored state was missing, and State comes from the runs.
 	Rebuilt bool
+	// Debts is what runs have opened for an outage and not closed.
+	Debts []actions.Debt
 }
 
 // Unknown is the history for a user who may not read it.
@@ -44,7 +46,25 @@ func Open(root safefile.Root, dir string, stateOnly bool) (*History, error) {
 	if !journal.HasState() {
 		h.rebuild()
 	}
+	if !stateOnly {
+		if err := journal.LoadDebts(&h.Debts); err != nil {
+			return nil, err
+		}
+	}
 	return h, journal.LoadState(&h.State)
+}
+
+// Owe replaces the debts, on disk first.
+func (h *History) Owe(debts []actions.Debt) (err error) {
+	if len(debts) > 0 {
+		err = h.SaveDebts(debts)
+	} else if len(h.Debts) > 0 {
+		err = h.SaveDebts(nil)
+	}
+	if err == nil || len(debts) == 0 {
+		h.Debts = debts
+	}
+	return err
 }
 
 // Steps lists the steps of the runs that may have taken effect, oldest first.

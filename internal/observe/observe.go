@@ -46,8 +46,10 @@ type Look struct {
 
 // Facts reads the host.
 func (h Host) Facts(ctx context.Context, o policies.Options, past *history.History, l Look) (policies.Facts, error) {
-	f := policies.Facts{State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped(),
-		Running: past.Running()}
+	f := policies.Facts{
+		State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped(), Running: past.Running(),
+		Debts: h.debts(past),
+	}
 	query := o.Query(f.State)
 	for _, instance := range slices.Concat(f.Stopped, actions.Instances(l.Past)) {
 		query.Known = append(query.Known, instance.Known())
@@ -97,7 +99,11 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 			tasks = append(tasks, func() { c.Impact = h.Assess(ctx, c) })
 		}
 	}
+	if l.Assess && l.Only == "" && !o.Policy.NoHold {
+		tasks = append(tasks, func() { f.Poolers = h.poolers(ctx, f.Found, chosen) })
+	}
 	inParallel(append(tasks, func() { h.surroundings(ctx, &f, l) }))
+	f.System.CommandErrs = h.commandErrs(o.Policy)
 	return f, context.Cause(ctx)
 }
 

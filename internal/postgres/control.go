@@ -102,7 +102,7 @@ func (c Control) AwaitIdle(ctx context.Context) error {
 			return ""
 		}
 		// In its first and its last moments a postmaster has no lock file.
-		if processes, _ := c.postmasters(); slices.ContainsFunc(processes, c.Instance.runsAs) {
+		if processes, _, _ := c.postmasters(); slices.ContainsFunc(processes, c.Instance.runsAs) {
 			return "starting up or shutting down"
 		}
 		return ""

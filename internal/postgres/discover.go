@@ -71,6 +71,8 @@ type Found struct {
 	// Named maps each hint's DataDir to its cluster, or Missing to the reason why there is none.
 	Named   map[string]*Cluster
 	Missing map[string]error
+	// PgBouncers are the processes that are called so.
+	PgBouncers []int
 }
 
 // Names reports whether the directory of a hint led to this cluster.
@@ -131,7 +133,8 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 			found.Missing[hint.DataDir] = fmt.Errorf("its unit %s is not installed", hint.Unit)
 		}
 	}
-	if err := d.running(); err != nil {
+	var err error
+	if found.PgBouncers, err = d.running(); err != nil {
 		return Found{}, err
 	}
 	if len(d.clusters) > maxClusters {

@@ -29,6 +29,7 @@ type Impact struct {
 	// Busy is what it is in the middle of, and Unchecked what could not be looked for.
 	Busy      []Work
 	Unchecked []string
+	Cache     Cache
 }
 
 // queryTimeout bounds a question to a server. None of ours takes a lock that a user's work could hold.
@@ -50,7 +51,7 @@ union all select 'limit', name, setting, '', '' from pg_settings where name like
 union all select 'loaded', (extract(epoch from pg_conf_load_time()) * 1000000)::bigint::text, '', '', ''
 union all select 'standby', r.application_name || coalesce(' at ' || host(r.client_addr), ''), '', '', ''
   from pg_stat_replication r join pg_stat_get_activity(null) a using (pid)
- where a.datid is null and r.state in ('streaming', 'catchup')
+ where a.datid is null and r.state in ('streaming', 'catchup')` + cacheQuery + `
 order by 1, 2`
 
 var secretName = regexp.MustCompile(`conninfo|passphrase|secret|token`)
@@ -74,6 +75,7 @@ func (h Host) Assess(ctx context.Context, c *Cluster) (impact Impact) {
 		impact.guessSettings(ctx, h, c)
 	}
 	impact.Busy, impact.Unchecked = h.work(ctx, c, rows)
+	impact.Cache = h.cache(c, rows)
 	return impact
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/pgconf"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
@@ -69,20 +70,21 @@ func (h Host) processName(pid int) string {
 
 func isServerName(name string) bool { return name == "postgres" || name == "postmaster" }
 
-// postmasters lists the processes that look like one, whoever owns them.
-func (h Host) postmasters() ([]process, error) {
-	candidates, err := h.processes(isServerName)
-	var found []process
+// postmasters lists the processes that look like one, whoever owns them. The same walk finds the PgBouncers.
+func (h Host) postmasters() (found []process, pgBouncers []int, err error) {
+	candidates, err := h.processes(func(name string) bool { return isServerName(name) || name == pgBouncerName })
 	for _, candidate := range candidates {
 		if p, ok := h.postmaster(candidate.PID); ok {
 			found = append(found, p)
+		} else if h.processName(candidate.PID) == pgBouncerName {
+			pgBouncers = append(pgBouncers, candidate.PID)
 		}
 	}
 	// Until it sets its title, a new backend looks just like its parent.
 	all := slices.Clone(found)
 	return slices.DeleteFunc(found, func(child process) bool {
 		return slices.ContainsFunc(all, func(p process) bool { return p.pid == child.parent })
-	}), err
+	}), pgBouncers, err
 }
 
 // postmaster reads one process, and reports false if it is gone or is anything else.
@@ -93,16 +95,12 @@ func (h Host) postmaster(pid int) (process, bool) {
 		!strings.HasPrefix(filepath.Base(p.args[0]), "post") || !pgconf.ParseCommandLine(p.args[1:]).Server {
 		return p, false
 	}
-	status := map[string][]int{} // procfs leaves out the groups
-	for line := range strings.Lines(h.Root.Text(procPath(pid, "status"))) {
-		name, value, _ := strings.Cut(line, ":")
-		status[name] = numbers(strings.Fields(value))
-	}
-	if len(status["Uid"]) == 0 || len(status["Gid"]) == 0 || len(status["PPid"]) == 0 {
+	status := kernel.ReadStatus(h.Root, pid)
+	user, known := status.User()
+	if !known || len(status["PPid"]) == 0 {
 		return p, false
 	}
-	p.user = safefile.User{UID: status["Uid"][0], GID: status["Gid"][0], Groups: status["Groups"]}
-	p.parent = status["PPid"][0]
+	p.user, p.parent = user, status["PPid"][0]
 	p.contained = len(status["NSpid"]) > 1
 	p.hugetlb = len(status["HugetlbPages"]) > 0 && status["HugetlbPages"][0] > 0
 	p.cwd, _ = h.Root.Readlink(procPath(pid, "cwd"))

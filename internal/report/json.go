@@ -32,6 +32,7 @@ type document struct {
 	Memory         *jsonMemory        `json:"memory"`
 	Steps          []plan.Description `json:"steps"`
 	Findings       []jsonFinding      `json:"findings"`
+	Restarts       []plan.Restart     `json:"restarts"`
 	Runs           []jsonRun          `json:"runs,omitzero"`
 	Host           *jsonHost          `json:"host,omitzero"`
 	Unseen         []string           `json:"unseen,omitzero"`
@@ -66,6 +67,7 @@ type jsonCluster struct {
 	VerdictReason  string                   `json:"verdict_reason"`
 	MaxConnections *int64                   `json:"max_connections"`
 	Gate           *jsonGate                `json:"gate,omitzero"`
+	Clients        *jsonClients             `json:"clients,omitzero"`
 	Activity       *observe.Activity        `json:"activity,omitzero"`
 	WouldFail      map[policies.Event]*bool `json:"would_fail,omitzero"`
 }
@@ -119,6 +121,8 @@ type jsonRun struct {
 	RolledBack bool      `json:"rolled_back"`
 	Error      *string   `json:"error"`
 	Steps      []string  `json:"steps"`
+	// Restarts is null for a run that stopped nothing, and for one of the first release.
+	Restarts []plan.Restart `json:"restarts"`
 }
 
 type jsonHost struct {
@@ -159,6 +163,9 @@ func (r Result) document() document {
 		RestartPending: r.Host.RestartPending, RebootRequired: r.Host.RebootRequired,
 		Memory:   orNull(jsonMemory{r.Plan.Budget.RAM, r.Plan.Budget.InPools, r.Plan.Budget.Available}),
 		Clusters: []jsonCluster{}, Pools: []jsonPool{}, Steps: []plan.Description{}, Findings: []jsonFinding{},
+	}
+	if d.Restarts = ([]plan.Restart{}); r.Run != nil {
+		d.Restarts = append(d.Restarts, r.Run.Restarts...)
 	}
 	if r.Err != nil {
 		d.Error = &jsonError{IDOf(r.Err), r.Err.Error()}
@@ -237,7 +244,7 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 	}
 	for _, planned := range r.Plan.Clusters {
 		if planned.DataDir == c.DataDir {
-			j.Gate = (*jsonGate)(planned.Gate)
+			j.Gate, j.Clients = (*jsonGate)(planned.Gate), clientsOf(planned.Clients)
 		}
 	}
 	if r.Evidence != nil {
@@ -272,7 +279,9 @@ func sizing(estimated error) string {
 func runs(h *history.History) []jsonRun {
 	list := []jsonRun{}
 	for _, run := range h.Runs {
-		entry := jsonRun{run.ID, run.Command, run.Began, outcomeOf(run), h.RolledBack(run), orNull(run.Error), []string{}}
+		entry := jsonRun{
+			run.ID, run.Command, run.Began, outcomeOf(run), h.RolledBack(run), orNull(run.Error), []string{}, run.Restarts,
+		}
 		for _, record := range run.Steps {
 			if record.Status != plan.Pending {
 				entry.Steps = append(entry.Steps, record.Summary)

@@ -33,6 +33,9 @@ func (p *Printer) History(h *history.History) {
 		for _, step := range entry.Steps {
 			p.Line("     %s", step)
 		}
+		for _, restart := range run.Restarts {
+			p.Line("     %s was %s", restart.Cluster, cost(restart))
+		}
 		if run.Error != "" {
 			p.styled(red, "     %s", run.Error)
 		}

@@ -88,6 +88,7 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 		if c.Gate != nil && len(c.Gate.NotChecked) > 0 {
 			rows = append(rows, row{"", "not checked: " + strings.Join(c.Gate.NotChecked, ", ")})
 		}
+		rows = append(rows, clientRows(c)...)
 	}
 	return rows
 }
@@ -123,7 +124,7 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 		}
 	}
 	// The rows above and the steps say what these would.
-	p.findings(slices.DeleteFunc(slices.Clone(d.Findings), policies.Finding.Symptom))
+	p.Findings(slices.DeleteFunc(slices.Clone(d.Findings), policies.Finding.Symptom))
 
 	reboot := "no reboot"
 	if d.RebootRequired {
@@ -142,7 +143,8 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 	}
 }
 
-func (p *Printer) findings(findings []policies.Finding) {
+// Findings prints each with its fix.
+func (p *Printer) Findings(findings []policies.Finding) {
 	for i, f := range findings {
 		if i == 0 {
 			p.Line("")
@@ -160,7 +162,7 @@ func (p *Printer) Ending(r Result) {
 	if r.Run == nil || r.outcome() == unchanged && r.Plan.Unfinished && r.Met == nil {
 		return
 	}
-	p.findings(r.Met.Sorted())
+	p.Findings(r.Met.Sorted())
 	rollback := r.Run.Role == plan.Rollback
 	var rows []row
 	for _, c := range r.Host.Clusters {
@@ -174,6 +176,9 @@ func (p *Printer) Ending(r Result) {
 		if c.Selected {
 			rows = append(rows, row{c.Name, text})
 		}
+	}
+	for _, restart := range r.Run.Restarts {
+		rows = append(rows, row{restart.Cluster, cost(restart)})
 	}
 	p.Line("")
 	p.rows(rows)

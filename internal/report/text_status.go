@@ -36,7 +36,7 @@ func (p *Printer) Status(result Result, work bool) {
 		rows, label = append(rows, row{label, what}), ""
 	}
 	p.rows(rows)
-	p.findings(d.Findings)
+	p.Findings(d.Findings)
 	p.styled(bold, "\n%s", next)
 }
 

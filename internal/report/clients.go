@@ -1,0 +1,78 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// clientRows says what a planned restart does for clients. A command's arguments can hold a password.
+func clientRows(c policies.ClusterPlan) (rows []row) {
+	clients := c.Clients
+	if clients == nil {
+		return nil
+	}
+	if len(clients.Before) > 0 {
+		rows = append(rows, row{"", "runs before the stop: " + clients.Before[0]})
+	}
+	for _, pause := range clients.Held {
+		rows = append(rows, row{"", "holds the clients of: " + pause.String()})
+	}
+	if len(clients.After) > 0 {
+		rows = append(rows, row{"", "runs after the start: " + clients.After[0]})
+	}
+	if clients.Prewarm {
+		text := fmt.Sprintf("re-warms: what is in its cache, up to %s", clients.Cache.Exact())
+		if c.Replication.Standby {
+			text += ", where pg_buffercache and pg_prewarm are installed"
+		}
+		rows = append(rows, row{"", text})
+	}
+	return rows
+}
+
+func cost(r plan.Restart) string {
+	text := "stopped, and not back"
+	if r.OutageSeconds != nil {
+		text = fmt.Sprintf("away for %.2f s", *r.OutageSeconds)
+	}
+	if r.ClientsHeld > 0 {
+		text += ", " + plural(r.ClientsHeld, "client") + " held in PgBouncer"
+	}
+	if r.BlocksNoted != nil && r.BlocksRewarmed != nil {
+		text += fmt.Sprintf(", %d of %d cached blocks re-warmed", *r.BlocksRewarmed, *r.BlocksNoted)
+	}
+	return text
+}
+
+type jsonClients struct {
+	Held    []jsonHeld `json:"held"`
+	Before  *string    `json:"before"`
+	After   *string    `json:"after"`
+	Prewarm size.Bytes `json:"prewarm_bytes"`
+}
+
+type jsonHeld struct {
+	PID       int      `json:"pid"`
+	Socket    string   `json:"socket"`
+	Databases []string `json:"databases"`
+}
+
+func clientsOf(c *policies.Clients) *jsonClients {
+	if c == nil {
+		return nil
+	}
+	program := func(words []string) *string {
+		if len(words) == 0 {
+			return nil
+		}
+		return &words[0]
+	}
+	j := &jsonClients{Held: []jsonHeld{}, Before: program(c.Before), After: program(c.After), Prewarm: c.Cache}
+	for _, pause := range c.Held {
+		j.Held = append(j.Held, jsonHeld{pause.PID, pause.Socket, pause.Databases})
+	}
+	return j
+}
