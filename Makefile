@@ -70,6 +70,7 @@ ifdef IS_ROOT
 	scripts/setup.sh postgres
 	scripts/setup.sh promtool
 	scripts/setup.sh patroni
+	scripts/setup.sh pgbouncer
 endif
 	go test -timeout 20m ./...
 ifndef IS_ROOT
@@ -95,6 +96,7 @@ test-vm:
 bench:
 	scripts/setup.sh postgres
 	scripts/setup.sh patroni
+	scripts/setup.sh pgbouncer
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./test/bench
 
 # Each fuzz target in turn, for FUZZTIME. Unbounded, most of that would go on minimizing inputs.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -95,6 +95,17 @@ patroni() {
 	unpack patroni patroni etcd-server "${needed[@]}"
 }
 
+pgbouncer() {
+	if [[ -x $tools/pgbouncer/sbin/pgbouncer ]]; then
+		return
+	fi
+	apt-get update -qq
+	local needed
+	mapfile -t needed < <(apt-get --simulate --no-install-recommends install pgbouncer | awk '/^Inst lib/ { print $2 }')
+	((${#needed[@]} == 0)) || apt_install "${needed[@]}"
+	unpack pgbouncer pgbouncer
+}
+
 case ${1-} in
 postgres) postgres ;;
 majors) majors ;;
@@ -102,8 +113,9 @@ lint) lint ;;
 race) race ;;
 promtool) promtool ;;
 patroni) patroni ;;
+pgbouncer) pgbouncer ;;
 *)
-	echo "usage: $0 postgres|majors|lint|race|promtool|patroni" >&2
+	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer" >&2
 	exit 64
 	;;
 esac

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -35,12 +36,15 @@ func TestPatroniMembersThatCannotSimplyBeRestarted(t *testing.T) {
 		"applied").WantSteps("patroni-setting").WantFinding("warning", "patroni-paused"))
 	rig.Equal(t, "the replica's postmaster", replica.PID(), pid)
 	replica.SetPause(false)
-	apply(t, only).Want(0, "applied").WantSteps("restart")
+	pooler := rig.StartPgBouncer(t, "nobody", []string{fmt.Sprintf("postgres = host=127.0.0.1 port=%d", replica.Port)})
+	readers := sending(t, "select", pooler, "postgres")
+	rig.Equal(t, "the clients held", apply(t, only).Want(0, "applied").WantSteps("restart").Restarts[0].ClientsHeld, 2)
 	replica.WantHuge(true)
 	apply(t, only).Want(0, "unchanged")
 
 	rollback(t).Want(0, "applied").WantSteps("patroni-setting patroni-setting restart pool patroni-setting file")
 	replica.WantHuge(false)
+	wantUnnoticed(t, pooler, readers)
 	rig.Equal(t, "the YAML", rig.Read(t, replica.YAML), yaml)
 	rig.Equal(t, "the pool", rig.Pool(t), 0)
 

@@ -39,7 +39,11 @@ func TestAPlanThatTheFirstReleaseSavedStillRuns(t *testing.T) {
 		{[]string{"--no-restart", "--pgdata", c.DataDir, "--page-size", "2MB"}, "pool file setting"},
 	} {
 		release(append([]string{"plan", "--out", saved}, test.flags...)...).Want(0, "planned").WantSteps(test.steps)
-		apply(t, saved).Want(0, "applied").WantSteps(test.steps)
+		rig.Policy(t, "[restart]\nbefore = ['false']") // which that plan has not shown
+		for _, restart := range apply(t, saved).Want(0, "applied").WantSteps(test.steps).Restarts {
+			rig.Equal(t, "the blocks noted", restart.BlocksNoted, 0)
+		}
+		rig.Policy(t, "")
 		c.WantHuge(test.flags == nil)
 		rollback(t).Want(0, "applied")
 		wantNothingLeft(t, files, c)

@@ -20,6 +20,7 @@ type Report struct {
 	Steps          []struct{ Kind, Target, Summary, Diff string }
 	Findings       []Finding
 	Runs           []RunReport
+	Restarts       []Restart
 
 	Code           int    `json:"-"`
 	Stdout, Stderr string `json:"-"`
@@ -48,6 +49,16 @@ type RunReport struct {
 	Command, Outcome string
 	RolledBack       bool `json:"rolled_back"`
 	Steps            []string
+	Restarts         []Restart
+}
+
+// Restart is an element of "restarts".
+type Restart struct {
+	Cluster        string
+	OutageSeconds  float64 `json:"outage_seconds"`
+	ClientsHeld    int     `json:"clients_held"`
+	BlocksNoted    int     `json:"blocks_noted"`
+	BlocksRewarmed int     `json:"blocks_rewarmed"`
 }
 
 // PoolReport is an element of "pools".
