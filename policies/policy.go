@@ -60,7 +60,7 @@ type Policy struct {
 	Before           []string      `json:"before,omitempty"`
 	After            []string      `json:"after,omitempty"`
 	NoHold           bool          `json:"no_hold,omitempty"`
-	// Drain is 0 for the default.
+	// Drain is 0 in a copy that the first release stored.
 	Drain         time.Duration   `json:"drain_ns,omitempty"`
 	PatroniLeader LeaderChoice    `json:"patroni_leader,omitempty"`
 	Owners        []string        `json:"owners"`
@@ -82,7 +82,8 @@ type ClusterPolicy struct {
 func Default() Policy {
 	return Policy{
 		MaxMemoryPercent: 80, MinFreeMemory: 512 * size.MB, EditConfig: true,
-		Reserve: reserveAuto, Timeout: 10 * time.Minute, PatroniLeader: "wait", Owners: []string{"postgres"},
+		Reserve: reserveAuto, Timeout: 10 * time.Minute, Drain: defaultDrain, PatroniLeader: "wait",
+		Owners: []string{"postgres"},
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 )
 
-const policyWithEveryKey = `# Every key, and none at its default.
+const policyWithEveryKey = `# Every key of the first release, and none at its default.
 [pool]
 page_size = "1GB"
 headroom = "5%"
@@ -71,6 +71,7 @@ func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
 		PageSize: 1 << 30, HeadroomPercent: 5, OtherUsers: new(2 * size.GB), MaxMemoryPercent: 70,
 		MinFreeMemory: 1536 * size.MB, Degrade: true,
 		Reserve: reserveCmdline, NeverRestart: true, Timeout: 90 * time.Second, PatroniLeader: "switchover",
+		Drain:  defaultDrain,
 		Owners: []string{"postgres", "PgSQL"},
 		Clusters: []ClusterPolicy{
 			{DataDir: "/srv/Shop", Name: "shop", ConfigFile: "/etc/shop.conf", BinDir: "/opt/pg/bin",
@@ -93,6 +94,31 @@ func TestEveryPolicyKeyIsReadHoweverItIsTyped(t *testing.T) {
 		got, err := Parse([]byte(strings.NewReplacer(replacements...).Replace(policyWithEveryKey)))
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestTheKeysAboutClients(t *testing.T) {
+	got, err := Parse([]byte(`
+		restart = {when_busy = "Proceed", prewarm = "no", before = ["psql", " a; $b ", ""], after = ["/opt/my tools/x"]}
+		pgbouncer = {hold = false, drain_timeout = "250 ms"}`))
+	want := Default()
+	want.ProceedWhenBusy, want.NoPrewarm, want.NoHold, want.Drain = true, true, true, 250*time.Millisecond
+	want.Before, want.After = []string{"psql", " a; $b ", ""}, []string{"/opt/my tools/x"}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for text, want := range map[string]string{
+		`restart.before = "curl -u me:secret x"`:   "no shell runs it",
+		`restart.before = ["curl -u me:secret x"]`: "the program alone",
+		`restart.before = ["bin/secret"]`:          "absolute path",
+		`restart.after = ["sleep", 5]`:             "each word needs quotes",
+		`restart.after = ["a", "secret\u0000"]`:    "no NUL",
+		`pgbouncer.drain_timeout = 5`:              `write it like "90s"`,
+		`pgbouncer.drain_timeout = "0s"`:           "from a millisecond",
+	} {
+		if _, err := Parse([]byte(text)); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
 }
