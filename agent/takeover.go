@@ -45,9 +45,8 @@ func settling(ctx context.Context, t *tools, past *history.History, run func() r
 	t.host.SaveDebts = past.Owe
 	t.host.TakeOver(ctx, past.Debts)
 	t.progress.End()
-	defer t.host.EndOutages(ctx) // after a panic too
 	result := run()
-	t.host.EndOutages(ctx)
+	t.host.EndOutages(ctx) // not deferred: after a panic, the watchdog must stay to start the server
 	if result.Met = t.host.Findings; result.Run == nil {
 		t.out.Findings(result.Met.Sorted())
 	}
