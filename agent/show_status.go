@@ -54,8 +54,10 @@ func status(ctx context.Context, t *tools, r request, sample time.Duration) repo
 // It gives the request its policy, and reports whether the journal is closed to this user.
 func lookUnlocked(ctx context.Context, t *tools, r *request) (f policies.Facts, closed bool, err error) {
 	// systemd fires timers together, so a check that gave way to the refit timer's run would do so every time.
+	patience, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
 	for range 2 {
-		t.host.Locks.AwaitHooks(ctx)
+		t.host.Locks.AwaitHooks(patience)
 		if f, closed, err = lookOnce(ctx, t, r); err != nil || !f.RunInProgress {
 			break
 		}

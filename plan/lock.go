@@ -84,10 +84,9 @@ func (l *Locks) Busy() bool { return l.held(runLock) }
 // InUse is Busy for a start hook too.
 func (l *Locks) InUse() bool { return l.held(runLock) || l.held(shortLock) }
 
-// AwaitHooks lets a start hook or a timer's run end, if it does so soon. It takes no lock.
+// AwaitHooks lets a start hook or a timer's run end, if it does so before ctx does. It takes no lock.
 func (l *Locks) AwaitHooks(ctx context.Context) {
-	for deadline := time.Now().Add(10 * time.Second); l.held(shortLock) && ctx.Err() == nil &&
-		time.Now().Before(deadline); {
+	for l.held(shortLock) && ctx.Err() == nil {
 		time.Sleep(20 * time.Millisecond)
 	}
 }
