@@ -30,9 +30,11 @@ type outage struct {
 	dismiss  func()
 	hold     *pgbouncer.Hold
 	cache    *prewarm.List
-	// began is when clients first had to wait. cost is nil until the stop.
-	began time.Time
-	cost  *plan.Restart
+	// began is when clients first had to wait, and resumed when they no longer had to. cost is nil until the stop.
+	began, resumed time.Time
+	cost           *plan.Restart
+	// stillPaused has an error for each pause that could not be lifted.
+	stillPaused []error
 }
 
 func (h *Host) askGate(ctx context.Context, s *Service, closely bool) (busy string, err error) {

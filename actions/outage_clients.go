@@ -137,16 +137,46 @@ func NotHeld(cluster string, why error) finding.Finding {
 	}
 }
 
+// resumingEarly runs a start, and lifts the pauses as soon as the server is ready.
+// pg_ctlcluster goes on for two seconds after that, and Patroni until its next cycle.
+func (h *Host) resumingEarly(
+	ctx context.Context, c postgres.Control, start func() (*postgres.Server, error),
+) (*postgres.Server, error) {
+	o := h.outages[c.Instance.DataDir]
+	if o == nil {
+		return start()
+	}
+	end := c.OnReady(func() { o.resume(ctx) })
+	defer end()
+	server, err := start()
+	if end() && err != nil {
+		if ready := h.readyServer(c.Instance); ready != nil {
+			h.endOutage(ctx, c.Instance, ready) // so that an undo's stop holds the clients anew
+		} else {
+			o.resumed = time.Time{}
+		}
+	}
+	return server, err
+}
+
+func (o *outage) resume(ctx context.Context) {
+	if !o.resumed.IsZero() {
+		return
+	}
+	var waiting int
+	waiting, o.stillPaused = o.hold.Resume(ctx)
+	if o.resumed = time.Now(); o.cost != nil {
+		o.cost.ClientsHeld += waiting
+	}
+}
+
 // release pays an outage's debt. server is nil if it is not ready.
 func (h *Host) release(ctx context.Context, o *outage, server *postgres.Server) {
 	ctx, owed := context.WithoutCancel(ctx), o.open()
-	waiting, errs := o.hold.Resume(ctx)
-	if o.cost != nil {
-		if o.cost.ClientsHeld = waiting; server != nil {
-			o.cost.OutageSeconds = new(time.Since(o.began).Round(time.Millisecond).Seconds())
-		}
+	if o.resume(ctx); o.cost != nil && server != nil {
+		o.cost.OutageSeconds = new(o.resumed.Sub(o.began).Round(time.Millisecond).Seconds())
 	}
-	for _, err := range errs {
+	for _, err := range o.stillPaused {
 		h.Findings.Warn(finding.ClientsPaused, o.Instance.Name,
 			"Run `pghuge apply` once PgBouncer answers, or RESUME them on its console.", "cannot resume %v", err)
 	}

@@ -146,7 +146,7 @@ func (s *Service) checkpoint(ctx context.Context, h *Host) error {
 	return nil
 }
 
-func (s *Service) drive(ctx context.Context, h *Host) (err error) {
+func (s *Service) drive(ctx context.Context, h *Host) error {
 	control := s.Control(h)
 	if s.FreeLate {
 		release := h.Pin(s.Instance)
@@ -155,15 +155,15 @@ func (s *Service) drive(ctx context.Context, h *Host) (err error) {
 			release()
 		}()
 	}
-	var server *postgres.Server
-	switch s.Verb {
-	case Stop:
+	if s.Verb == Stop {
 		return control.Stop(ctx)
-	case Start:
-		server, err = s.start(ctx, h)
-	default:
-		server, err = control.Restart(ctx)
 	}
+	server, err := h.resumingEarly(ctx, control, func() (*postgres.Server, error) {
+		if s.Verb == Start {
+			return s.start(ctx, h)
+		}
+		return control.Restart(ctx)
+	})
 	if err != nil {
 		return err
 	}

@@ -39,8 +39,8 @@ func readSockets(proc procfs.FS) sockets {
 			}
 		}
 	}
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // its successor, netlink, cannot be read from a file tree
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // the same
 	for _, row := range append(v4, v6...) {
 		if ip, ok := netip.AddrFromSlice(row.LocalAddr); ok && row.St == listening {
 			all.addresses[descriptor(row.Inode)] = netip.AddrPortFrom(ip.Unmap(), uint16(row.LocalPort))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pghuge/pghuge/internal/finding"
@@ -88,6 +89,30 @@ func (c Control) Restart(ctx context.Context) (*Server, error) {
 	}
 	defer c.endStalls(ctx, server)()
 	return c.Instance.launcher().restart(ctx, c, server)
+}
+
+// OnReady calls ready, from another goroutine, once a server other than the present one takes connections. That can be
+// seconds before its launcher is done. end stops looking, waits for the call, and reports whether there was one.
+func (c Control) OnReady(ready func()) (end func() bool) {
+	ctx, cancel := context.WithCancel(context.Background())
+	old, called := c.Server(c.Instance), make(chan bool, 1)
+	c.Waiting = func(string) {}
+	go func() {
+		err := c.wait(ctx, func() string {
+			if s := c.Server(c.Instance); s == nil || !s.Ready() || old != nil && s.PID == old.PID {
+				return "away"
+			}
+			return ""
+		})
+		if err == nil {
+			ready()
+		}
+		called <- err == nil
+	}()
+	return sync.OnceValue(func() bool {
+		cancel()
+		return <-called
+	})
 }
 
 // AwaitIdle lets a stop or a start that a killed run set off come to its end, even one that was only just sent.

@@ -89,15 +89,15 @@ type discovery struct {
 	clusters  map[string]*Cluster
 	strangers []Stranger
 	// unmatched has the users of the postmasters whose data directories cannot be seen.
-	unmatched map[int]bool
-	patronis  func() []daemon
+	unmatched      map[int]bool
+	patroniDaemons func() []daemon
 }
 
 // Discover finds the clusters of the host, running or stopped. It runs nothing of theirs.
 func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 	d := &discovery{
 		Host: h, ctx: ctx, allowed: map[int]bool{}, unmatched: map[int]bool{}, users: map[string]safefile.User{},
-		clusters: map[string]*Cluster{}, patronis: sync.OnceValue(func() []daemon { return h.daemons(true) }),
+		clusters: map[string]*Cluster{}, patroniDaemons: sync.OnceValue(func() []daemon { return h.daemons(true) }),
 	}
 	units := d.readUnits()
 	d.allow(q.Owners...)

@@ -137,7 +137,7 @@ func (d *discovery) markMember(c *Cluster) {
 	if !inUnit && !warned && !files.Exists(filepath.Join(c.DataDir, "patroni.dynamic.json")) {
 		return
 	}
-	m, enabled := d.findMember(c.Instance, d.patronis())
+	m, enabled := d.findMember(c.Instance, d.patroniDaemons())
 	// A cluster that has left Patroni keeps its files. Its own unit running it tells.
 	if !inUnit && (m == nil || !m.Runs) && (d.runByOwnUnit(c) || !warned) {
 		return

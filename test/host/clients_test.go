@@ -127,8 +127,9 @@ func TestOnlyThisServersDatabasesAreHeldAndOtherPeoplesPausesStay(t *testing.T) 
 		other := rig.NewClusterOf(t, major, "listen_addresses = '127.0.0.1'").Start()
 		c.SQL("create database idle")
 		const odd = `we"ird; RESUME`
+		c.SQL(`create database "we""ird; RESUME"`)
 		databases := []string{
-			c.Entry("shop"), c.Entry("theirs"), other.Entry("elsewhere"), c.Entry(`"we""ird; RESUME"`),
+			c.Entry("shop"), c.Entry("theirs"), other.Entry("elsewhere"),
 			fmt.Sprintf("named = host=localhost port=%d dbname=postgres", c.Port),
 			fmt.Sprintf("linked = host=/var/run/postgresql port=%d dbname=postgres", c.Port),
 			fmt.Sprintf("neighbour = host=127.0.0.1 port=%d dbname=postgres", other.Port),
@@ -251,4 +252,27 @@ func TestClientsAreReleasedHoweverARunEnds(t *testing.T) {
 		commits := wantUnnoticed(t, p, load)
 		rig.Equal(t, "the rows", c.SQL("select count(*) from orders"), fmt.Sprint(commits))
 	})
+}
+
+func TestClientsAreReleasedWhenTheServerIsReadyAndNotWhenItsLauncherIsDone(t *testing.T) {
+	rig.Real(t)
+	major := fmt.Sprint(rig.DebianMajor(t))
+	rig.Sh(t, `LC_ALL=C pg_createcluster "$1" main --port 5999 -o shared_buffers=16MB -o listen_addresses= --start -- --no-sync`, major)
+	t.Cleanup(func() { rig.Sh(t, `pg_ctlcluster "$1" main stop -m immediate`, major) })
+	p := rig.StartPgBouncer(t, "postgres", []string{"shop = host=/run/postgresql port=5999 dbname=postgres"})
+	load := sending(t, "select", p, "shop")
+	const gate = "/var/lib/postgresql/gate"
+	rig.Write(t, "/run/pg_ctlcluster", `#!/bin/sh
+		/usr/bin/pg_ctlcluster "$@" || exit
+		touch `+gate+`; while [ -e `+gate+` ]; do sleep 0.1; done`)
+	rig.Sh(t, "mount -t tmpfs programs /usr/local/sbin; install /run/pg_ctlcluster /usr/local/sbin")
+	t.Cleanup(func() { rig.Sh(t, "umount /usr/local/sbin") })
+
+	run := rig.Command(t, nil, "apply", "--yes")
+	rig.Must(t, run.Start())
+	rig.Await(t, "the launcher lingers", func() bool { _, err := os.Stat(gate); return err == nil })
+	wantUnnoticed(t, p, load)
+	rig.Must(t, os.Remove(gate))
+	rig.Equal(t, "the clients held", run.Report().Want(0, "applied").Restarts[0].ClientsHeld, 2)
+	wantNothingHeld(t, p)
 }

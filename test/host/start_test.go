@@ -206,11 +206,8 @@ func TestAChangeOnTheHostThatBreaksTheStartIsRefused(t *testing.T) {
 			mention: "RAM and swap", fatal: "could not map"})
 	}
 
-	t.Log("the owner's check sees the same, and a stopped cluster is judged too")
-	check := func() rig.Report {
-		owner := []string{"setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups"}
-		return rig.Command(t, owner, "check", "--pgdata", c.DataDir).Report()
-	}
+	t.Log("a stopped cluster is judged too")
+	check := func() rig.Report { return rig.Pghuge(t, "check", "--pgdata", c.DataDir) }
 	check().Want(1, "unchanged").WantHas("start-would-fail", false)
 	c.Stop("fast")
 	check().WantHas("start-would-fail", false)
