@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Moves a throwaway cluster onto real huge pages and back. `make demo` runs it in the sandbox.
+# Moves a throwaway cluster onto real huge pages and back, under a client that keeps writing. `make demo` runs it in the sandbox.
 set -euo pipefail
 if [[ -z ${PGHUGE_SANDBOX-} ]]; then
 	echo "$0: run it with 'make demo', which keeps it away from this host's clusters" >&2
@@ -27,6 +27,30 @@ LC_ALL=C pg_createcluster "$version" demo --port 54329 "${options[@]}" -o listen
 files() { find /etc/postgresql /etc/sysctl.d -type f -exec sha256sum {} + | sort; }
 before=$(files && cat /proc/sys/vm/nr_hugepages)
 
+echo "Starting a PgBouncer, and a client that writes through it..."
+work=/var/lib/postgresql/demo
+install -d -o postgres "$work"
+cat >"$work/pgbouncer.ini" <<-END
+	[databases]
+	shop = host=/run/postgresql port=54329 dbname=postgres user=postgres
+	[pgbouncer]
+	pool_mode = transaction
+	auth_type = any
+	unix_socket_dir = $work
+	pidfile = $work/pid
+	logfile = $work/log
+END
+"${PGHUGE_TOOLS:?}/pgbouncer/sbin/pgbouncer" --quiet --daemon --user postgres "$work/pgbouncer.ini"
+shop() { psql -XAtq -v ON_ERROR_STOP=1 -h "$work" -p 6432 -d shop "$@"; }
+timeout 30 sh -c "until pg_isready -q -h $work -p 6432; do sleep 0.1; done"
+shop -c 'create table orders as select now() as placed'
+# One connection, which ends at its first error.
+while [[ ! -e $work/enough ]]; do
+	echo 'insert into orders values (clock_timestamp());'
+	sleep 0.01
+done | shop &
+client=$!
+
 show pghuge status
 show pghuge plan
 show pghuge apply --yes
@@ -37,6 +61,16 @@ show grep anon_hugepage "/proc/$(head -n 1 "/var/lib/postgresql/$version/demo/po
 
 show pghuge rollback --yes
 show pghuge history
+
+touch "$work/enough"
+if ! wait "$client"; then
+	echo "The client has had an error." >&2
+	exit 1
+fi
+echo
+shop -c "select format('Through both restarts the client wrote %s rows without an error. Its longest wait was %s s.',
+	count(*), round(extract(epoch from max(wait))::numeric, 2))
+	from (select placed - lag(placed) over (order by placed) as wait from orders) waits"
 
 if [[ $(files && cat /proc/sys/vm/nr_hugepages) != "$before" ]]; then
 	echo "The rollback did not restore every file and the pool." >&2
