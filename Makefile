@@ -49,6 +49,7 @@ package:
 demo: build
 	@[ -n '$(IS_ROOT)' ] || { echo 'make demo needs root, to resize the huge page pool.' >&2; exit 1; }
 	@scripts/setup.sh postgres
+	@scripts/setup.sh pgbouncer
 	@scripts/sandbox.sh scripts/demo.sh $(BIN)
 
 lint:
@@ -92,12 +93,13 @@ test-vm:
 	scripts/setup-packages.sh
 	go test -count 1 -tags vm -timeout 40m -parallel 2 ./test/vm
 
-# pghuge's own cost, as ratios in one run.
+# pghuge's own cost, as ratios in one run. PLOT gets the throughput around a restart.
+PLOT ?= bin/throughput.svg
 bench:
 	scripts/setup.sh postgres
 	scripts/setup.sh patroni
 	scripts/setup.sh pgbouncer
-	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./test/bench
+	PGHUGE_PLOT='$(abspath $(PLOT))' go test -v -p 1 -run '^$$' -bench . -benchtime 1x -timeout 45m ./test/bench ./internal/prewarm
 
 # Each fuzz target in turn, for FUZZTIME. Unbounded, most of that would go on minimizing inputs.
 FUZZTIME ?= 1m

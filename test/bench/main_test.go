@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"testing"
@@ -31,7 +32,7 @@ func compare(b *testing.B, turns int, target float64, base, subject side) {
 	var medians [2]float64
 	for i, all := range timings {
 		slices.Sort(all)
-		medians[i] = milliseconds(all[(len(all)-1)/2]+all[len(all)/2]) / 2
+		medians[i] = milliseconds(median(all))
 		b.ReportMetric(medians[i], sides[i].name+"-ms")
 		b.Logf("%s: median %.1f ms of %d, from %.1f to %.1f", sides[i].name, medians[i], len(all), milliseconds(all[0]),
 			milliseconds(all[len(all)-1]))
@@ -40,21 +41,30 @@ func compare(b *testing.B, turns int, target float64, base, subject side) {
 	report(b, "ratio", medians[1]/medians[0], target)
 }
 
+func median[T ~int64 | ~float64](values []T) T {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 const noTarget = 0
 
-// report does not fail a missed target: on a busy machine that would be chance.
+// report is for a figure whose target is an upper limit.
 func report(b *testing.B, unit string, value, target float64) {
 	b.Helper()
-	if b.ReportMetric(value, unit); target == noTarget {
+	if target == noTarget {
+		b.ReportMetric(value, unit)
 		return
 	}
-	verdict := "met"
-	if value > target {
-		verdict = "MISSED"
-	}
-	b.Logf("%s %.2f, target %g: %s", unit, value, target, verdict)
+	verdict(b, unit, value, fmt.Sprint(target), value <= target)
+}
+
+// verdict does not fail a missed target: on a busy machine that would be chance.
+func verdict(b *testing.B, unit string, value float64, target string, met bool) {
+	b.Helper()
+	b.ReportMetric(value, unit)
+	b.Logf("%s %.3g, target %s: %s", unit, value, target, map[bool]string{true: "met", false: "MISSED"}[met])
 }
 
 // timed runs a command that must succeed.

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -12,14 +13,23 @@ import (
 // dirtying is how long the load runs before each restart.
 const dirtying = 6 * time.Second
 
-func BenchmarkOutage(b *testing.B) {
+// scale is pgbench's, at which the accounts nearly fill the buffers.
+const scale = 55
+
+// onDisk starts a cluster with 1GB of buffers and pgbench's tables.
+func onDisk(b *testing.B) *rig.Cluster {
 	rig.Real(b)
 	// Checkpoints are far apart, as on a server that is tuned for writing.
 	c := rig.NewCluster(b, "shared_buffers = 1GB", "max_wal_size = 4GB", "checkpoint_timeout = 30min",
 		"synchronous_commit = off")
 	moveToDisk(b, c)
 	c.Start()
-	rig.Must(b, c.Run("pgbench", "--initialize", "--quiet", "--fillfactor=90", "--scale=55"))
+	rig.Must(b, c.Run("pgbench", "--initialize", "--quiet", "--fillfactor=90", fmt.Sprint("--scale=", scale)))
+	return c
+}
+
+func BenchmarkOutage(b *testing.B) {
+	c := onDisk(b)
 	c.SQL("create table heartbeat as select 0 as beats")
 	c.Restart()
 
@@ -59,10 +69,8 @@ func outage(b *testing.B, c *rig.Cluster, restart *exec.Cmd) []time.Duration {
 	}()
 	time.Sleep(dirtying)
 
-	before, client := c.PID(), watch(b, c)
-	client.awaitCommit(b)
-	timed(b, restart)
-	client.awaitCommit(b)
+	before := c.PID()
+	wait := longestWait(b, func() { timed(b, restart) }, c)
 	rig.Equal(b, "the server having restarted", c.PID() != before, true)
-	return []time.Duration{client.stop()}
+	return wait
 }

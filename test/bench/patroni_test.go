@@ -28,12 +28,10 @@ func patroniOutage(b *testing.B, how string) {
 				members[leader].SQL("select count(*) from pg_stat_replication where state = 'streaming'") == "1"
 		})
 		time.Sleep(3 * time.Second) // for the DCS to know that too
-		before, client := members[leader].PID(), watch(b, members[0].Cluster, members[1].Cluster)
-		client.awaitCommit(b)
-		disturb(leader)
-		client.awaitCommit(b)
+		before := members[leader].PID()
+		wait := longestWait(b, func() { disturb(leader) }, members[leader].Cluster, members[1-leader].Cluster)
 		rig.Equal(b, "the leader having restarted", members[leader].PID() != before, true)
-		return []time.Duration{client.stop()}
+		return wait
 	}
 	compare(b, 5, noTarget,
 		side{"patroni", func() []time.Duration {
