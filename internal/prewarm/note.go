@@ -80,10 +80,12 @@ const binaryFormat = 1
 
 // readList takes rows until next returns nil.
 func readList(next func() [][]byte) *List {
-	// The list grows by copying, and by default the garbage of that could be as large as the list.
-	defer debug.SetGCPercent(debug.SetGCPercent(20))
+	const large = 1 << 20
 	order, list := binary.BigEndian, &List{}
-	for row := next(); row != nil; row = next() {
+	for row, n := next(), 0; row != nil; row = next() {
+		if n++; n == large {
+			debug.SetGCPercent(10) // by default, garbage could grow as large as the list for as long as that lives
+		}
 		f := file{order.Uint32(row[0]), order.Uint32(row[1]), order.Uint32(row[2]), uint8(order.Uint16(row[3]))}
 		list.add(f, uint32(order.Uint64(row[4])), int(order.Uint16(row[5])))
 	}

@@ -26,7 +26,7 @@ func plot(ways []*way) string {
 	}
 	draw(`<path d="M%g %gV%g" stroke="#888" stroke-dasharray="3"/>`, x(0), bottom, y(1.25))
 	draw(`<text x="%g" y="%g" text-anchor="middle">seconds since the command was given</text>`, x(10), bottom+40)
-	draw(`<text x="16" y="22">commits a second, against the steady rate</text>`)
+	draw(`<text x="16" y="22">commits a second, against the steady load</text>`)
 	for i, w := range ways {
 		colour := []string{"#d55e00", "#888888", "#0072b2"}[i]
 		var points []string

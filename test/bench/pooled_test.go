@@ -17,9 +17,11 @@ import (
 )
 
 const (
-	// The load settles, is then measured as it is, and then for a window from the moment that a way is begun.
-	settling, steady, window = 3 * time.Second, 10 * time.Second, 30 * time.Second
-	pooledTurns              = 5
+	// The load runs for steady, and then for a window from the moment that a way is begun.
+	steady, window = 10 * time.Second, 30 * time.Second
+	pooledTurns    = 5
+	// utilization is the steady load, as a share of what the warm server can do.
+	utilization = 0.6
 )
 
 // way is one way to move a server onto huge pages.
@@ -29,7 +31,7 @@ type way struct {
 
 	errors      int
 	waits, lost []float64
-	// curves has each turn's throughput in each second, as a share of that turn's steady one.
+	// curves has each turn's throughput in each second, as a share of the steady load.
 	curves [][]float64
 }
 
@@ -55,11 +57,11 @@ func BenchmarkClients(b *testing.B) {
 		cost := rig.Pghuge(b, "apply", "--yes").Want(0, "applied").Restarts[0]
 		back = append(back, 100*float64(cost.BlocksRewarmed)/float64(cost.BlocksNoted))
 	}}
-	ways := []*way{plain, recipe, ours}
+	ways, load := []*way{plain, recipe, ours}, steadyLoad(b, c, p)
 	for turn := range pooledTurns {
 		for i := range ways {
 			w := ways[(turn+i)%len(ways)]
-			w.take(b, c, p)
+			w.take(b, c, load)
 			if c.Stop("fast"); w == ours {
 				rig.Pghuge(b, "rollback", "--yes").Want(0, "applied")
 			}
@@ -84,40 +86,53 @@ func BenchmarkClients(b *testing.B) {
 	}
 }
 
-// take begins with a warm server on small pages, of whose files the kernel has nothing in its cache.
-func (w *way) take(b *testing.B, c *rig.Cluster, p *rig.PgBouncer) {
-	c.SQL("alter system set shared_preload_libraries = " + cmp.Or(w.preload, "default"))
+// warm starts the server on small pages with a full cache, and with none of its tables in the kernel's.
+func warm(b *testing.B, c *rig.Cluster, preload string) {
+	c.SQL("alter system set shared_preload_libraries = " + cmp.Or(preload, "default"))
 	c.Stop("fast")
 	rig.Sh(b, `rm -f "$1/autoprewarm.blocks"`, c.DataDir)
 	c.Start().WantHuge(false)
 	c.SQL(`begin; create extension pg_prewarm;
 		select pg_prewarm('pgbench_accounts'), pg_prewarm('pgbench_accounts_pkey'); rollback`)
 	rig.Sh(b, `sync -f "$1"; find "$1/base" -type f -size +1M -exec dd if={} iflag=nocache count=0 status=none \;`, c.DataDir)
+}
+
+// steadyLoad finds the rate. Clients that go flat out would measure the machine's mood, which varies by more.
+func steadyLoad(b *testing.B, c *rig.Cluster, p *rig.PgBouncer) rig.Workload {
 	load := rig.Workload{
 		Clients: 16, Next: mostlyReads,
 		Connect: func(ctx context.Context, _ int) (*pgconn.PgConn, error) {
 			return rig.Connect(ctx, p.Dir, p.Port, "shop")
 		},
-	}.Start(b)
+	}
+	warm(b, c, "")
+	flatOut := load.Start(b)
+	time.Sleep(2 * steady)
+	rate := utilization * float64(median(flatOut.Stop().Timeline)) / rig.Tick.Seconds()
+	b.Logf("steady load: %.0f transactions a second", rate)
+	load.Interval = time.Duration(float64(load.Clients) / rate * float64(time.Second))
+	return load
+}
+
+func (w *way) take(b *testing.B, c *rig.Cluster, workload rig.Workload) {
+	warm(b, c, w.preload)
+	load := workload.Start(b)
 	began := load.Seen().Began
-	time.Sleep(time.Until(began.Add(settling + steady)))
+	time.Sleep(time.Until(began.Add(steady)))
 	w.move()
-	time.Sleep(time.Until(began.Add(settling + steady + window)))
+	time.Sleep(time.Until(began.Add(steady + window)))
 	load.AwaitCommits()
 	seen := load.Stop()
 	c.WantHuge(true)
 
-	perSecond := make([]float64, (steady+window)/time.Second)
-	for tick, commits := range seen.Timeline[settling/rig.Tick : (settling+steady+window)/rig.Tick] {
-		perSecond[time.Duration(tick)*rig.Tick/time.Second] += float64(commits)
-	}
-	usual, lost := median(perSecond[:steady/time.Second]), 0.0
-	for second := range perSecond {
-		if perSecond[second] /= usual; second >= int(steady/time.Second) {
-			lost += 1 - perSecond[second]
+	curve, lost := make([]float64, (steady+window)/time.Second), window.Seconds()
+	for tick, commits := range seen.Timeline[:(steady+window)/rig.Tick] {
+		at, worth := time.Duration(tick)*rig.Tick, float64(commits)*workload.Interval.Seconds()/float64(workload.Clients)
+		if curve[at/time.Second] += worth; at >= steady {
+			lost -= worth
 		}
 	}
-	w.errors, w.curves = w.errors+seen.Errors, append(w.curves, perSecond)
+	w.errors, w.curves = w.errors+seen.Errors, append(w.curves, curve)
 	w.waits, w.lost = append(w.waits, seen.LongestWait.Seconds()), append(w.lost, lost)
 }
 

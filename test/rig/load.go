@@ -41,6 +41,8 @@ type Workload struct {
 	// Next is a client's next transaction, and Think its pause before that.
 	Next  func(random *rand.Rand) string
 	Think time.Duration
+	// Interval, if set, is how often each client has a transaction due. One that is a Tick late is left out.
+	Interval time.Duration
 }
 
 // Start returns once each client has committed.
@@ -61,10 +63,17 @@ func (l *Load) run(ctx context.Context, w Workload, client int, begun func()) {
 	const reconnect = 5 * time.Millisecond
 	random := rand.New(rand.NewPCG(1, uint64(client)))
 	var last time.Time
+	due := time.Now()
+	pause := func() {
+		if due = due.Add(w.Interval); time.Since(due) > Tick {
+			due = time.Now().Add(-Tick)
+		}
+		time.Sleep(max(w.Think, time.Until(due)))
+	}
 	for ; ctx.Err() == nil; time.Sleep(reconnect) {
 		conn, err := w.Connect(l.t.Context(), client)
 		// A transaction that has been sent is waited for, so that each is known to have committed or not.
-		for ; err == nil && ctx.Err() == nil; time.Sleep(w.Think) {
+		for ; err == nil && ctx.Err() == nil; pause() {
 			if err = conn.Exec(l.t.Context(), w.Next(random)).Close(); err == nil {
 				last = l.committed(last)
 				begun()
