@@ -53,6 +53,9 @@ func (l *List) add(f file, block uint32, usage int) {
 		entries = new([]entry)
 		l.stretches[key] = entries
 	}
+	if n := len(*entries); n == cap(*entries) { // append would double it
+		*entries = append(slices.Grow([]entry(nil), n+n/6+8), *entries...)
+	}
 	usage = min(usage, maxUsage)
 	*entries = append(*entries, entry(block<<usageBits)|entry(usage))
 	l.byUsage[usage]++
@@ -71,10 +74,12 @@ func (l *List) inFileOrder() []stretch {
 	for _, entries := range l.stretches {
 		slices.Sort(*entries)
 	}
-	return slices.SortedFunc(maps.Keys(l.stretches), func(a, b stretch) int {
+	order := slices.AppendSeq(make([]stretch, 0, len(l.stretches)), maps.Keys(l.stretches))
+	slices.SortFunc(order, func(a, b stretch) int {
 		return cmp.Or(cmp.Compare(a.database, b.database), cmp.Compare(a.tablespace, b.tablespace),
 			cmp.Compare(a.relfilenode, b.relfilenode), cmp.Compare(a.fork, b.fork), cmp.Compare(a.number, b.number))
 	})
+	return order
 }
 
 // keepHottest drops the least used blocks until the list has no more than room.

@@ -41,7 +41,7 @@ func compare(b *testing.B, turns int, target float64, base, subject side) {
 	report(b, "ratio", medians[1]/medians[0], target)
 }
 
-func median[T ~int64 | ~float64](values []T) T {
+func median[T ~int | ~int64 | ~float64](values []T) T {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
