@@ -135,8 +135,10 @@ func TestThePolicyIsWrittenAsTextAndOnlyIfValid(t *testing.T) {
     - assert: {that: "runs.results | reject('failed') | list == [] and runs.results | select('changed') | list == []"}
     - command: cp /etc/pghuge/pghuge.toml "{{ playbook_dir }}"
 `)
+	// Behind su or doas, nothing tells pghuge whose directory this is.
+	rig.Sh(t, `install -d -o nobody "$1/login"`, c.Dir)
 	c.Play("play.yml", extraVars(t, map[string]any{
-		"binary": unpack(t, "*_amd64.deb") + "/usr/bin/pghuge",
+		"binary": unpack(t, "*_amd64.deb") + "/usr/bin/pghuge", "ansible_remote_tmp": c.Dir + "/login",
 		"good": map[string]any{
 			"pool": map[string]any{"max_memory_percent": 70}, "postgres": map[string]any{"edit_config": false},
 			"discovery": map[string]any{"owners": []string{"pgsql"}},

@@ -237,9 +237,11 @@ def run(module: AnsibleModule, executable: str, *extra: str) -> Report:
 
 
 def run_on_draft(module: AnsibleModule, executable: str, policy: str, *extra: str) -> Report:
-    draft = os.path.join(module.tmpdir, "pghuge.toml")
-    write_file(draft, policy)
-    report = run(module, executable, *extra, "--policy=" + draft)
+    # Ansible's own directory is the login user's, whom pghuge trusts only behind sudo.
+    with tempfile.TemporaryDirectory(prefix="pghuge-draft-", dir="/run" if os.geteuid() == 0 else None) as directory:
+        draft = os.path.join(directory, "pghuge.toml")
+        write_file(draft, policy)
+        report = run(module, executable, *extra, "--policy=" + draft)
     if report["error"]:
         report["error"]["message"] = report["error"]["message"].replace(draft, "given")
     return report
