@@ -54,7 +54,7 @@ func (l *List) add(f file, block uint32, usage int) {
 		l.stretches[key] = entries
 	}
 	if n := len(*entries); n == cap(*entries) { // append would double it
-		*entries = append(slices.Grow([]entry(nil), n+n/6+8), *entries...)
+		*entries = append(slices.Grow([]entry(nil), n+n/3+8), *entries...)
 	}
 	usage = min(usage, maxUsage)
 	*entries = append(*entries, entry(block<<usageBits)|entry(usage))
