@@ -88,6 +88,7 @@ func (h *Host) endOutage(ctx context.Context, i postgres.Instance, server *postg
 		return false
 	}
 	h.release(ctx, o, server)
+	h.restoreFailover(ctx, o)
 	o.dismiss()
 	delete(h.outages, i.DataDir)
 	if server != nil && o.cost != nil && o.cache != nil {

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,13 +32,14 @@ type Clients struct {
 type Debt struct {
 	Instance postgres.Instance `json:"instance"`
 	Pauses   []pgbouncer.Pause `json:"pauses,omitempty"`
+	Repmgr   *repmgrState      `json:"repmgr,omitempty"`
 	// After is restart.after, and Env the facts that restart.before was given.
 	After   []string      `json:"after,omitempty"`
 	Env     []string      `json:"env,omitempty"`
 	Timeout time.Duration `json:"timeout_ns"`
 }
 
-func (d Debt) open() bool { return len(d.Pauses)+len(d.After) > 0 }
+func (d Debt) holdsClients() bool { return len(d.Pauses)+len(d.After) > 0 }
 
 // TakeOver adopts the debts of earlier runs. It pays at once for servers that are
 // ready, and for the others when this run has started them or at EndOutages.
@@ -59,13 +61,14 @@ func (h *Host) saveDebts() error {
 	}
 	for _, left := range h.unpaid {
 		if d, open := byServer[left.Instance.DataDir]; open {
-			left, left.Pauses = d, slices.Concat(d.Pauses, left.Pauses)
+			d.Pauses, d.Repmgr = slices.Concat(d.Pauses, left.Pauses), cmp.Or(d.Repmgr, left.Repmgr)
+			left = d
 		}
 		byServer[left.Instance.DataDir] = left
 	}
 	var debts []Debt
 	for _, d := range byServer {
-		if d.open() {
+		if d.holdsClients() || d.Repmgr != nil {
 			debts = append(debts, d)
 		}
 	}
@@ -78,7 +81,7 @@ func (h *Host) saveDebts() error {
 // holdClients runs restart.before, and pauses the server's databases in PgBouncer.
 func (h *Host) holdClients(ctx context.Context, s *Service, o *outage) error {
 	server := h.readyServer(s.Instance)
-	if server == nil || o.open() {
+	if server == nil || o.holdsClients() {
 		return nil // there are none, or they have been held since an earlier stop
 	}
 	if len(s.Clients.Before)+len(s.Clients.After) > 0 {
@@ -172,7 +175,7 @@ func (o *outage) resume(ctx context.Context) {
 
 // release pays an outage's debt. server is nil if it is not ready.
 func (h *Host) release(ctx context.Context, o *outage, server *postgres.Server) {
-	ctx, owed := context.WithoutCancel(ctx), o.open()
+	ctx, owed := context.WithoutCancel(ctx), o.holdsClients()
 	if o.resume(ctx); o.cost != nil && server != nil {
 		o.cost.OutageSeconds = new(o.resumed.Sub(o.began).Round(time.Millisecond).Seconds())
 	}

@@ -45,6 +45,8 @@ type Service struct {
 	LastResort bool              `json:"last_resort,omitempty"`
 	Overrides  map[string]string `json:"overrides,omitempty"`
 	Clients    Clients           `json:"clients,omitzero"`
+	// Repmgr, if set, is paused from before the stop until the server is ready.
+	Repmgr *postgres.Repmgr `json:"repmgr,omitempty"`
 }
 
 // Describe implements Step.
@@ -54,6 +56,9 @@ func (s *Service) Describe() plan.Description {
 		if summary = "checkpoint and " + summary; s.Bounce == "" {
 			summary += " (drops its connections)"
 		}
+	}
+	if s.Repmgr != nil {
+		summary += ", with repmgrd paused"
 	}
 	intent := fmt.Sprintf("%#v", []any{s.Instance.DataDir, s.Instance.BinDir, strings.Join(s.Instance.Options, "\x00"),
 		s.Prove})
@@ -127,6 +132,9 @@ func (s *Service) approach(ctx context.Context, h *Host) (busy string, err error
 		return busy, err
 	}
 	looked := time.Now()
+	if err := h.pauseFailover(ctx, s, o); err != nil {
+		return "", err
+	}
 	if err := h.holdClients(ctx, s, o); err != nil || time.Since(looked) < time.Second {
 		return "", err
 	}

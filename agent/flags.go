@@ -85,6 +85,8 @@ func (c *commandLine) restartFlags(cmd *cobra.Command, noRestart string) {
 	cmd.Flags().BoolVar(&c.request.NoRestart, "no-restart", false, noRestart)
 	parsedVar(cmd.Flags(), &c.request.Options.Flags.PatroniLeader, policies.ParseLeaderChoice, "patroni-leader",
 		"`HOW` to restart a Patroni leader: wait (leave it owed), restart or switchover")
+	parsedVar(cmd.Flags(), &c.request.Options.Flags.Repmgr, policies.ParseRepmgrChoice, "repmgr",
+		"`HOW` to restart a server that repmgrd watches: wait (leave it owed), or pause repmgrd for it")
 	parsedVar(cmd.Flags(), &c.request.Options.Flags.WhenBusy, policies.ParseWhenBusy, "when-busy",
 		"`WHAT` a restart does about a backup or other work in progress: wait, up to restart.timeout, or proceed")
 }

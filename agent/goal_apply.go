@@ -65,7 +65,7 @@ func apply(ctx context.Context, t *tools, r request) report.Result {
 // applyGoal puts the chosen clusters on huge pages. reviewed, if not nil, is a saved plan that the steps must match.
 func applyGoal(l loop, r policies.Request, reviewed *review.Review) *goal {
 	return &goal{
-		look: observe.Look{Rehearse: !r.Unattended, Assess: !r.Unattended},
+		look: observe.Look{Rehearse: !r.Unattended, Assess: !r.Unattended, Reuse: r.Unattended},
 		decide: func(f policies.Facts) (d policies.Decision, run *history.Run, err error) {
 			if d = policies.Decide(f, r); reviewed != nil && f.Postponed == nil {
 				err = stale(*reviewed, d)

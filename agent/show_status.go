@@ -81,7 +81,7 @@ func lookOnce(ctx context.Context, t *tools, r *request) (f policies.Facts, clos
 		r.Options.Policy, err = readLastPolicy(t.root, r.Options.Flags.PolicyFile, past.State.Options)
 	}
 	if err == nil {
-		f, err = look(ctx, t, *r, past, observe.Look{Rehearse: true})
+		f, err = look(ctx, t, *r, past, observe.Look{Rehearse: true, Reuse: r.command == "check"})
 	}
 	f.RunInProgress = busy || t.host.Locks.InUse() || !written().Equal(before)
 	return f, closed, err

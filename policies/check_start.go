@@ -59,17 +59,35 @@ func checkRecovery(f Facts, policy Policy, c *cluster) (findings finding.List) {
 	if c.Server == nil || !c.Server.Huge {
 		return nil
 	}
-	const fix = "Run `pghuge apply`, which grows the pool without a restart, and find out what shrank it."
 	p, _ := f.Kernel.Pool(c.Server.Segment.PageSize)
-	switch why := fmt.Sprintf("the %s pool was shrunk to %d pages while %d are in use", p.Size, p.Pages(), p.Held()); {
-	case f.spare(p) >= 0:
+	fix := "Run `pghuge apply`, which grows the pool without a restart"
+	why := fmt.Sprintf("the %s pool was shrunk to %d pages while %d are in use", p.Size, p.Pages(), p.Held())
+	pins := size.Pages(min(c.RingSets, 1)) * c.Need.Pinned(p.Size)
+	if f.spare(p) >= 0 {
+		why, fix = fmt.Sprintf("with io_uring each keeps up to %s from the pool, whose margin is down to %d",
+			p.Size.Count(pins), f.spare(p)), fix+"."
+	} else {
+		why, fix = why+otherWriter(f, p), fix+", and find out what shrank it."
+	}
+	switch {
+	case f.spare(p) >= pins:
 	// The server goes by the value that it started with, which for one of ours was on, whatever the file says by now.
-	case c.Mode == pgconf.On || c.known && policy.EditConfig && !c.degraded:
+	case c.Mode == pgconf.On || c.known && c.mayEdit(policy) && !c.degraded:
 		findings.Block(finding.RecoveryWouldFail, c.Name, fix, "a crash recovery would fail: %s", why)
 	default:
 		findings.Warn(finding.WouldFallBack, c.Name, fix, "a crash recovery would put it on small pages: %s", why)
 	}
 	return findings
+}
+
+// otherWriter names the line, if any, that has given the default pool its count: a tool that writes one also applies it.
+func otherWriter(f Facts, p kernel.Pool) string {
+	for _, a := range slices.Backward(f.Sysctl) {
+		if p.Size == f.Kernel.DefaultSize && a.Pages == p.Pages() && a.Path != SysctlFile && a.Path != GuardFile {
+			return fmt.Sprintf(", and %s:%d sets that count", a.Path, a.Line)
+		}
+	}
+	return ""
 }
 
 // wants is what the cluster's settings, as they stand, ask of a pool.
@@ -88,6 +106,7 @@ func checkStarts(f Facts, judged []*cluster, p *pool) (findings finding.List) {
 	spare := f.spare(p.Pool)
 	for _, c := range judged {
 		need, holds := c.wants(p), c.Server.Holds(p.Size)
+		holds += min(pinnedBy(c.Cluster, p.Size), max(p.Held()-holdings(judged, p.Size), 0))
 		// A cluster on try that has no huge pages now has none to lose.
 		if need == 0 || c.Mode != pgconf.On && holds == 0 || c.Closed {
 			continue

@@ -85,9 +85,38 @@ func (c *cluster) awaitsBoot(bootID string) bool { return c.deferred && c.past.D
 // needs is its need in one pool. Until a deferred move happens, its old pool counts too.
 func (c *cluster) needs(pageSize size.PageSize) size.Pages {
 	if c.Counted && (c.Size == pageSize || c.deferred && c.Mode == pgconf.On && c.configured == pageSize) {
-		return pageSize.Cover(c.bytes)
+		return pageSize.Cover(c.bytes) + marginOf(c.Cluster, pageSize)
 	}
 	return 0
+}
+
+// survivedCrashes is how many crash recoveries in a row a pool has room for, where each keeps pages from it.
+const survivedCrashes = 3
+
+func marginOf(c *postgres.Cluster, pageSize size.PageSize) size.Pages {
+	return survivedCrashes * c.Need.Pinned(pageSize)
+}
+
+// Margin is the pages that the cluster gets beside Pages, for its crash recoveries.
+func (c ClusterPlan) Margin() size.Pages { return marginOf(c.Cluster, c.Size) }
+
+// pinnedBy is the most that a server's past crash recoveries keep from a pool until it stops.
+func pinnedBy(c *postgres.Cluster, pageSize size.PageSize) size.Pages {
+	if c.Server.Holds(pageSize) == 0 {
+		return 0
+	}
+	return size.Pages(max(c.RingSets-1, 0)) * c.Need.Pinned(pageSize)
+}
+
+// supervised reports whether every restart is somebody else's.
+func (c *cluster) supervised() bool {
+	abilities := c.Abilities()
+	return !abilities.StopAndStart && !abilities.WritesSettings
+}
+
+// mayEdit reports whether pghuge sets its huge_pages, and is not to leave that to the operator.
+func (c *cluster) mayEdit(policy Policy) bool {
+	return policy.EditConfig && (policy.EditShared || !c.Abilities().Roams)
 }
 
 // count decides whether the cluster needs room in a pool, and how much.
@@ -95,7 +124,7 @@ func (c *cluster) count(f Facts, policy Policy, named bool) (findings finding.Li
 	// Without a start hook, nothing would bring a stopped cluster's pages back in time.
 	expected := named || c.live() || c.known && (c.named || !c.hooked)
 	_, otherType := c.OtherMemoryType()
-	takes := c.Mode != pgconf.Off && !otherType || c.known && (c.deferred || !policy.EditConfig)
+	takes := c.Mode != pgconf.Off && !otherType || c.known && (c.deferred || !c.mayEdit(policy))
 	_, offered := f.Kernel.Pool(c.Size)
 	c.Counted = offered && (c.target || expected && takes)
 

@@ -95,7 +95,7 @@ func wouldStart(c candidate) answer {
 // startFaults is what would stop the cluster's next start whatever the pool.
 func startFaults(c *cluster, severity Severity) (findings finding.List) {
 	faults := c.Restart.Faults
-	if c.Need.Err != nil {
+	if c.Need.Err != nil && !c.Need.Doubted {
 		// A start that fails early fails the measurement too, and a target is refused for that.
 		if faults = []error{c.Need.Err}; c.target {
 			return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
 )
 
@@ -35,6 +36,9 @@ func Decide(f Facts, r Request) Decision {
 	}
 	for _, observed := range f.Clusters {
 		c := newCluster(f, f.State, observed)
+		if r.Bare {
+			c.Instance = c.Bare()
+		}
 		g.clusters, g.findings = append(g.clusters, c), append(g.findings, c.enrol(f, r)...)
 	}
 	g.deferred = deferredPools(f, g)
@@ -42,7 +46,7 @@ func Decide(f Facts, r Request) Decision {
 		if c.target {
 			// That a server has pages now does not say that its next start will, so no `on` precedes the pool.
 			c.deferred = g.deferred[c.Size] && (c.Server.Holds(c.Size) == 0 || c.Mode != pgconf.On)
-			c.enters = c.Counted && !c.deferred && (g.policy.EditConfig || c.Mode != pgconf.Off && c.Size == c.configured)
+			c.enters = c.Counted && !c.deferred && (c.mayEdit(g.policy) || c.Mode != pgconf.Off && c.Size == c.configured)
 		}
 	}
 	g.findings = append(g.findings, fitCgroups(g.clusters, func(c *cluster) bool { return c.target })...)
@@ -97,6 +101,11 @@ func (c *cluster) obstacles(k kernel.Facts) (findings finding.List) {
 		findings.Block(finding.SizingFailed, c.Name,
 			"Correct the cause, which may stop its next start too; an estimate is never applied.",
 			"cannot measure it: %v", c.Need.Err)
+	}
+	if c.Version > postgres.NewestTested || c.Program != "" {
+		findings.Warn(finding.Untested, c.Name, "Try a restart on a copy first.",
+			"pghuge is not tested with %s %d; its size is its own answer, but a start could fail for a cause that is not checked",
+			cmp.Or(c.Program, "PostgreSQL"), c.Version)
 	}
 	if s, other := c.OtherMemoryType(); other {
 		findings.Block(finding.SysvMemory, c.Name, "Set shared_memory_type = mmap, the default.",

@@ -83,7 +83,7 @@ func countForStart(f Facts, clusters []*cluster, starting *cluster, effort Effor
 		return p.Pages()
 	case effort == Barely:
 		// Only what is missing for this start is added, and nothing is taken away.
-		return max(p.Pages(), p.Held()+starting.needs(p.Size))
+		return max(p.Pages(), p.Held()+starting.needs(p.Size)-starting.Margin())
 	case effort == GiveUp:
 		return min(p.Pages(), p.after)
 	}

@@ -85,6 +85,9 @@ func Undo(f Facts, r Reversal) Decision {
 	g.changes = func(pools pools, restarts restarts) changes {
 		ch := undoChanges(f, g, r, back, pools, restarts)
 		ch.release = append(edits.passThroughOff(restarts), ch.release...)
+		if !r.Failed {
+			edits.stayOff(g.clusters)
+		}
 		ch.settings, ch.findings = edits.steps, append(ch.findings, edits.findings...)
 		return ch
 	}

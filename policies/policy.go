@@ -35,6 +35,14 @@ type WhenBusy string
 // ParseWhenBusy reads --when-busy.
 func ParseWhenBusy(value string) (WhenBusy, error) { return oneOf[WhenBusy]("wait", "proceed")(value) }
 
+// RepmgrChoice is what may be done to a server that repmgrd watches: wait, or pause.
+type RepmgrChoice string
+
+// ParseRepmgrChoice reads --repmgr.
+func ParseRepmgrChoice(value string) (RepmgrChoice, error) {
+	return oneOf[RepmgrChoice]("wait", "pause")(value)
+}
+
 // ProceedsWhenBusy reports whether the operator lets a restart end work in progress.
 func (o Options) ProceedsWhenBusy() bool {
 	return o.Flags.WhenBusy == "proceed" || o.Flags.WhenBusy == "" && o.Policy.ProceedWhenBusy
@@ -52,6 +60,8 @@ type Policy struct {
 	MinFreeMemory    size.Bytes    `json:"min_free_memory_bytes"`
 	Degrade          bool          `json:"degrade"`
 	EditConfig       bool          `json:"edit_config"`
+	EditShared       bool          `json:"edit_shared,omitempty"`
+	PauseRepmgr      bool          `json:"pause_repmgr,omitempty"`
 	Reserve          Reserve       `json:"reserve"`
 	NeverRestart     bool          `json:"never_restart"`
 	ProceedWhenBusy  bool          `json:"proceed_when_busy,omitempty"`
@@ -95,6 +105,7 @@ type Flags struct {
 	PageSize      size.PageSize `json:"page_size_bytes,omitempty"`
 	PatroniLeader LeaderChoice  `json:"patroni_leader,omitempty"`
 	WhenBusy      WhenBusy      `json:"when_busy,omitempty"`
+	Repmgr        RepmgrChoice  `json:"repmgr,omitempty"`
 	PolicyFile    string        `json:"policy_file,omitempty"`
 }
 
@@ -173,7 +184,7 @@ func (f Flags) Over(earlier Flags) Flags {
 	if len(f.PGData)+len(f.Clusters) == 0 {
 		f.PGData, f.Clusters = earlier.PGData, earlier.Clusters
 	}
-	f.PatroniLeader = cmp.Or(f.PatroniLeader, earlier.PatroniLeader)
+	f.PatroniLeader, f.Repmgr = cmp.Or(f.PatroniLeader, earlier.PatroniLeader), cmp.Or(f.Repmgr, earlier.Repmgr)
 	f.BinDir, f.PageSize = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize)
 	f.PolicyFile, f.WhenBusy = cmp.Or(f.PolicyFile, earlier.PolicyFile), cmp.Or(f.WhenBusy, earlier.WhenBusy)
 	return f

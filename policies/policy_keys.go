@@ -34,7 +34,7 @@ func (p *Policy) keys() map[string]keys {
 			"min_free_memory":    into(&p.MinFreeMemory, amount),
 			"on_shortfall":       into(&p.Degrade, either("fail", "degrade")),
 		},
-		"postgres": {"edit_config": into(&p.EditConfig, boolean)},
+		"postgres": {"edit_config": into(&p.EditConfig, boolean), "edit_shared": into(&p.EditShared, boolean)},
 		"boot":     {"reserve": into(&p.Reserve, oneOf(reserveAuto, reserveSysctl, reserveCmdline, reserveNone))},
 		"restart": {
 			"mode":      into(&p.NeverRestart, either("auto", "never")),
@@ -46,6 +46,7 @@ func (p *Policy) keys() map[string]keys {
 		},
 		"pgbouncer": {"hold": into(&p.NoHold, negated), "drain_timeout": into(&p.Drain, durationFrom(time.Millisecond))},
 		"patroni":   {"leader": into(&p.PatroniLeader, leaderChoice)},
+		"repmgr":    {"restart": into(&p.PauseRepmgr, either("wait", "pause"))},
 		"discovery": {"owners": into(&p.Owners, names)},
 	}
 }

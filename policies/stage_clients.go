@@ -66,6 +66,9 @@ func checkDebts(f Facts) (findings finding.List) {
 		for _, pause := range debt.Pauses {
 			findings.Block(finding.ClientsPaused, debt.Instance.Name, fix, "a run has paused %s, and not resumed", pause)
 		}
+		if debt.Repmgr != nil && !debt.Repmgr.Paused {
+			findings.Block(finding.FailoverPaused, debt.Instance.Name, fix, "a run has paused repmgrd, and not unpaused it")
+		}
 		if debt.After != nil {
 			findings.Block(finding.ClientsPaused, debt.Instance.Name, fix, "a run that broke off has not run restart.after")
 		}

@@ -185,7 +185,7 @@ func fitCgroups(clusters []*cluster, atStake func(*cluster) bool) (findings find
 				loads[limit.File] = &load{limit: limit}
 			}
 			l := loads[limit.File]
-			l.need, l.held = l.need+c.Size.Times(c.Pages), l.held+c.Size.Times(c.Server.Holds(c.Size))
+			l.need, l.held = l.need+c.Size.Times(c.Pages+c.Margin()), l.held+c.Size.Times(c.Server.Holds(c.Size))
 			if atStake(c) {
 				l.target = c
 			}

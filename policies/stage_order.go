@@ -61,11 +61,14 @@ func order(
 
 func (r restart) step(verb actions.Verb, g goal) actions.Step {
 	policy := g.request.Options.Policy
-	step := &actions.Service{Verb: verb, Instance: r.Instance, Timeout: policy.Timeout, Bounce: r.how}
+	step := &actions.Service{Verb: verb, Instance: r.Instance, Timeout: policy.Timeout, Bounce: r.offer.How}
 	if verb == actions.Start && g.final && r.Abilities().StopAndStart {
 		if step.LastResort, step.Overrides = true, maps.Collect(maps.All(r.ranWith)); r.Mode == pgconf.On {
 			step.Overrides["huge_pages"] = string(pgconf.Try)
 		}
+	}
+	if verb != actions.Start {
+		step.Repmgr = r.offer.Repmgr
 	}
 	if verb != actions.Start && r.clients != nil {
 		step.Clients = r.clients.Clients

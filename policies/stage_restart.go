@@ -14,8 +14,8 @@ import (
 type restart struct {
 	*cluster
 	// stop is false for one that an earlier run has stopped already.
-	stop bool
-	how  postgres.Bounce
+	stop  bool
+	offer postgres.Offer
 	// clients is nil for a server that has none.
 	clients *Clients
 }
@@ -43,8 +43,11 @@ func chooseRestarts(f Facts, g goal) (chosen restarts, gates map[*cluster]*Gate,
 				offer, a = askForRestart(f, g, c, chosen)
 			}
 			if findings, gates[c] = append(findings, a.findings...), a.looked; offer.Declined == "" {
-				chosen = append(chosen, restart{c, true, offer.How, a.clients})
+				chosen = append(chosen, restart{c, true, offer, a.clients})
 				continue
+			}
+			if c.leaves && c.supervised() && offer.Fix != "" {
+				offer.Fix += " Then roll back again, which gives the pages back."
 			}
 			findings.Warn(finding.RestartOwed, c.Name, cmp.Or(offer.Fix, g.again),
 				"a restart is still owed: %s", offer.Declined)
@@ -117,11 +120,17 @@ func forbidden(f Facts, g goal, c *cluster) (why, fix string) {
 // askForRestart asks the launcher and then the gate.
 func askForRestart(f Facts, g goal, c *cluster, earlier restarts) (postgres.Offer, answer) {
 	options := g.request.Options
-	offer := c.Offer(postgres.Bounce(cmp.Or(options.Flags.PatroniLeader, options.Policy.PatroniLeader)))
+	offer := c.Offer(postgres.Permit{
+		Leader:      postgres.Bounce(cmp.Or(options.Flags.PatroniLeader, options.Policy.PatroniLeader)),
+		PauseRepmgr: options.Flags.Repmgr == "pause" || options.Flags.Repmgr == "" && options.Policy.PauseRepmgr,
+	})
 	if offer.Declined != "" {
 		return offer, answer{findings: offer.Findings}
 	}
 	a := gate(candidate{c, options, g.clusters, earlier})
+	if offer.Wait != "" {
+		a.busy = append(a.busy, offer.Wait)
+	}
 	clients, findings := planClients(f, g.request, c)
 	a.clients, a.findings = clients, slices.Concat(a.findings, offer.Findings, findings)
 	// The undo of a failure neither waits nor gives up: it leaves this restart owed, and puts the rest back.

@@ -80,13 +80,13 @@ func (p *pool) needOf(c *cluster) size.Pages {
 func (p *pool) required(clusters []*cluster, done, waiting restarts) size.Pages {
 	count := p.kept
 	for _, c := range clusters {
-		switch need, holds := p.needOf(c), c.Server.Holds(p.Size); {
+		switch need, holds, pinned := p.needOf(c), c.Server.Holds(p.Size), pinnedBy(c.Cluster, p.Size); {
 		case done.stops(c):
 			count += need
 		case waiting.stops(c):
-			count += holds
+			count += holds + pinned
 		default:
-			count += max(need, holds)
+			count += max(need, holds) + pinned
 		}
 	}
 	return count

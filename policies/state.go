@@ -103,7 +103,7 @@ func (f Facts) asFound(pool kernel.Pool) FirstPool {
 func (f Facts) othersHold(pool kernel.Pool) size.Pages {
 	held := pool.Held()
 	for _, c := range f.Clusters {
-		held -= c.Server.Holds(pool.Size)
+		held -= c.Server.Holds(pool.Size) + pinnedBy(c, pool.Size)
 	}
 	return max(held, 0)
 }

@@ -43,7 +43,14 @@ func (e patroniYAML) writable(c *cluster) bool {
 }
 
 func (e patroniYAML) set(c *cluster, name, value, _ string) {
-	if winner, _ := c.Config.Lookup(name); filepath.Base(winner.File) == "postgresql.auto.conf" {
+	merged := patroni.Merge(c.Patroni.Dynamic, c.Patroni.Config.Parameters)
+	if i := slices.IndexFunc(patroni.Roles, func(role string) bool {
+		own, isSet := merged[patroni.OfRole(role, name)]
+		return isSet && !postgres.SameValue(own, value)
+	}); i >= 0 {
+		e.findings.Block(finding.SettingOverridden, c.Name, "Remove it there.",
+			"%s is set in Patroni's parameters_%s, which beats postgresql.parameters", name, patroni.Roles[i])
+	} else if winner, _ := c.Config.Lookup(name); filepath.Base(winner.File) == "postgresql.auto.conf" {
 		e.findings.Block(finding.SettingOverridden, c.Name, "Run ALTER SYSTEM RESET "+name+".",
 			"%s is set in %s, which beats Patroni's configuration", name, c.Where(winner))
 	} else if step, err := e.edit(c, patroni.Edit{Name: name, Value: value}, false); err != nil {

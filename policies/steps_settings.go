@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"bytes"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -68,9 +69,15 @@ func (e *settingsEditor) turnOn(c *cluster) {
 
 // set plans one setting. shows is what the binary must say of it afterwards.
 func (e *settingsEditor) set(c *cluster, name, value, shows string) {
-	if e.policy.EditConfig {
+	switch {
+	case c.mayEdit(e.policy):
 		e.store(c).set(c, name, value, shows)
-	} else {
+	case e.policy.EditConfig:
+		e.findings.Warn(finding.SettingUnmanaged, c.Name,
+			"Once every node has its pool, set postgres.edit_shared = true and apply again.",
+			"%s is not set to %s: %s may start it from the same disk on a host that has no pool", name, value,
+			c.Abilities().Name)
+	default:
 		e.findings.Warn(finding.SettingUnmanaged, c.Name, "Set it where that file comes from, once the pool is there.",
 			"%s should be %s, and postgres.edit_config is false", name, value)
 	}
@@ -108,13 +115,24 @@ type configFiles struct{ *settingsEditor }
 func (configFiles) writable(*cluster) bool { return true }
 func (configFiles) finish(*cluster)        {}
 
-// set edits the line that wins, or the main file if no line sets the name.
-func (e configFiles) set(c *cluster, name, value, shows string) {
-	path := c.ConfigFile
-	winner, isSet := c.Config.Lookup(name)
-	if isSet {
+// fileFor is the file with the line that wins, or the main file if no line sets the name. Where the owner may only read
+// that, it is postgresql.auto.conf, which beats it: with root's rights, an include would let the owner choose the file.
+func (e configFiles) fileFor(c *cluster, name string) string {
+	path, auto := c.ConfigFile, filepath.Join(c.DataDir, "postgresql.auto.conf")
+	if winner, isSet := c.Config.Lookup(name); isSet {
 		path = winner.File
 	}
+	if _, exists := c.Config.Files[auto]; c.ReadOnly[path] == nil || !exists || c.ReadOnly[auto] != nil {
+		return path
+	}
+	e.findings.Note(finding.ConfigReadOnly, c.Name, "A base backup copies that file: give a new replica its pool first.",
+		"%s may only read %s, so %s goes into postgresql.auto.conf", c.Owner.Name, path, name)
+	return auto
+}
+
+func (e configFiles) set(c *cluster, name, value, shows string) {
+	path := e.fileFor(c, name)
+	winner, _ := c.Config.Lookup(name)
 	sharing := slices.IndexFunc(e.clusters, func(other *cluster) bool {
 		_, reads := other.Config.Files[path]
 		return reads && other != c && (!other.target || other.Size != c.Size)
@@ -154,10 +172,27 @@ func (e configFiles) revert(c *cluster, past []actions.Past) {
 				"cannot read its configuration: %v", c.ConfigErr)
 		} else if step, after := setting.Reversal(c.Instance, e.content(c, setting.Path)); step != nil {
 			e.steps[c], e.edited[setting.Path] = append(e.steps[c], step), after
-		} else if s, ok := c.Config.Lookup(setting.Edit.Name); ok && record.Done && s.Value != setting.Edit.Value {
+		} else if s, ok := c.Config.Lookup(setting.Edit.Name); ok && record.Done && s.Value != setting.Edit.Value &&
+			len(e.steps[c]) == 0 {
 			e.findings.Note(finding.SettingKept, c.Name, "",
 				"%s was changed since, in %s, and stays as it is", s.Name, c.Where(s))
 		}
+	}
+}
+
+// stayOff is for a server that returns to try and that only its supervisor restarts. On try it would take its pages
+// again each time. So it gets off, which the rollback after that restart takes back.
+func (e *settingsEditor) stayOff(clusters []*cluster) {
+	for _, c := range clusters {
+		if !c.leaves || c.Mode != pgconf.Try || !c.supervised() || !e.policy.EditConfig {
+			continue
+		}
+		configFiles{e}.set(c, "huge_pages", string(pgconf.Off), string(pgconf.Off))
+		unchanged := func(step actions.Step) bool {
+			path := step.(*actions.Setting).Path
+			return bytes.Equal(e.edited[path], c.observed.Config.Files[path]) // an earlier rollback has come this far
+		}
+		e.steps[c] = slices.DeleteFunc(e.steps[c], unchanged)
 	}
 }
 

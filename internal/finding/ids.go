@@ -11,6 +11,7 @@ const (
 	ClusterReleased   ID = "cluster-released"
 	ClusterDown       ID = "cluster-down"
 	SilentFallback    ID = "silent-fallback"
+	Untested          ID = "untested-version"
 	SizingFailed      ID = "sizing-failed"
 	PageSizeUnusable  ID = "page-size-unusable"
 	SettingOverridden ID = "setting-overridden"
@@ -53,6 +54,7 @@ const (
 	StartedByHand    ID = "started-by-hand"
 	ServerBusy       ID = "server-busy"
 	RestartOwed      ID = "restart-owed"
+	FailoverPaused   ID = "failover-paused"
 	LeftStopped      ID = "left-stopped"
 )
 

@@ -86,7 +86,7 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 			}
 		}
 	}
-	for _, run := range h.withBrokenRollbacks(runs) {
+	for _, run := range h.withOpenRollbacks(runs) {
 		own := Steps(run)
 		if run.Role == plan.Rollback {
 			own = slices.DeleteFunc(own, func(p actions.Past) bool { return !isInterim(p) })
@@ -99,11 +99,11 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 	return steps
 }
 
-// withBrokenRollbacks adds the later rollbacks that broke off, in order: each may have left an interim value.
-func (h *History) withBrokenRollbacks(runs []*Run) []*Run {
+// withOpenRollbacks adds the later rollbacks that have not finished, in order: each may have left an interim value.
+func (h *History) withOpenRollbacks(runs []*Run) []*Run {
 	all := slices.Clone(runs)
 	for _, run := range h.Runs {
-		if len(runs) > 0 && run.ID > runs[0].ID && run.Role == plan.Rollback && run.Outcome != plan.Applied {
+		if len(runs) > 0 && run.ID > runs[0].ID && run.Role == plan.Rollback && !run.Complete() {
 			all = append(all, run)
 		}
 	}
@@ -112,8 +112,13 @@ func (h *History) withBrokenRollbacks(runs []*Run) []*Run {
 }
 
 func isInterim(past actions.Past) bool {
-	step, ok := past.Step.(*actions.MemberSetting)
-	return ok && !step.Revert && step.Edit.Value == patroni.Interim
+	switch step := past.Step.(type) {
+	case *actions.MemberSetting:
+		return !step.Revert && step.Edit.Value == patroni.Interim
+	case *actions.Setting:
+		return !step.Revert // a rollback makes no other edit of its own
+	}
+	return false
 }
 
 func ids(runs []*Run) (ids []int) {

@@ -4,6 +4,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -36,6 +37,8 @@ type Look struct {
 	Assess bool
 	// Only, if set, is the one data directory to do either for, and to measure anew.
 	Only string
+	// Reuse takes what postgres has answered before, where nothing that it read has changed.
+	Reuse bool
 	// NoLoader leaves the boot loader unread.
 	NoLoader bool
 	// Past are steps that may have to be undone.
@@ -44,11 +47,16 @@ type Look struct {
 	Measured []*postgres.Cluster
 }
 
+const answersDir = "/run/pghuge-answers"
+
 // Facts reads the host.
 func (h Host) Facts(ctx context.Context, o policies.Options, past *history.History, l Look) (policies.Facts, error) {
 	f := policies.Facts{
 		State: past.State, StateRebuilt: past.Rebuilt, Stopped: past.LeftStopped(), Running: past.Running(),
 		Debts: h.debts(past),
+	}
+	if l.Reuse && (os.Geteuid() == 0 || h.Root.Dir != "") {
+		h.Answers.Dir = answersDir
 	}
 	query := o.Query(f.State)
 	for _, instance := range slices.Concat(f.Stopped, actions.Instances(l.Past)) {
@@ -103,6 +111,11 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 		tasks = append(tasks, func() { f.Poolers = h.poolers(ctx, f.Found, chosen) })
 	}
 	inParallel(append(tasks, func() { h.surroundings(ctx, &f, l) }))
+	for _, c := range f.Clusters {
+		if _, earlier := measured[c.DataDir]; !earlier {
+			h.Doubt(c)
+		}
+	}
 	f.System.CommandErrs = h.commandErrs(o.Policy)
 	return f, context.Cause(ctx)
 }

@@ -103,7 +103,7 @@ type RefusedError struct {
 	Request string
 	Status  int
 	Reason  string
-	// Undecided says that Patroni only stopped waiting for a switchover, which may still happen.
+	// Undecided says that Patroni only stopped waiting for a switchover or a start, which may still happen.
 	Undecided bool
 }
 
@@ -132,8 +132,8 @@ func (a *API) do(ctx context.Context, method, path string, body any) ([]byte, er
 	// A member whose PostgreSQL is down describes itself all the same, under 503.
 	if response.StatusCode >= 300 && (path != "/patroni" || response.StatusCode != http.StatusServiceUnavailable) {
 		reason, _, _ := strings.Cut(string(answer[:min(len(answer), 200)]), "\n")
-		undecided := path == "/switchover" && response.StatusCode == http.StatusServiceUnavailable &&
-			strings.Contains(reason, "unknown")
+		undecided := response.StatusCode == http.StatusServiceUnavailable &&
+			(path == "/switchover" && strings.Contains(reason, "unknown") || strings.Contains(reason, "still starting"))
 		return nil, &RefusedError{method + " " + path, response.StatusCode, reason, undecided}
 	}
 	return answer, err

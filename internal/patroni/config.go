@@ -28,6 +28,8 @@ type Config struct {
 	DataDir, ConfigDir, BinDir string
 	// Parameters is postgresql.parameters, with names in lower case.
 	Parameters map[string]string
+	// Citus says that it has a citus section.
+	Citus bool
 
 	// values is for API alone, and is not saved with the facts.
 	values values
@@ -46,7 +48,7 @@ const parametersPath = "postgresql/parameters/"
 
 // fromEnvironment lists the settings that we need and that PATRONI_* variables override.
 var fromEnvironment = map[string]string{
-	"SCOPE": "scope", "NAME": "name",
+	"SCOPE": "scope", "NAME": "name", "CITUS_GROUP": "citus/group", "CITUS_DATABASE": "citus/database",
 	"POSTGRESQL_DATA_DIR": "postgresql/data_dir", "POSTGRESQL_CONFIG_DIR": "postgresql/config_dir",
 	"POSTGRESQL_BIN_DIR": "postgresql/bin_dir",
 	"RESTAPI_LISTEN":     "restapi/listen", "RESTAPI_CONNECT_ADDRESS": "restapi/connect_address",
@@ -102,8 +104,11 @@ func assemble(path string, files []File, overrides values) (Config, error) {
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		if name, ok := strings.CutPrefix(key, parametersPath); ok {
 			c.Parameters[strings.ToLower(name)] = all[key]
+		} else if name, ok := strings.CutPrefix(key, "postgresql/parameters_"); ok {
+			c.Parameters[strings.ToLower(name)] = all[key] // that is OfRole
 		}
 	}
+	c.Citus = all["citus/group"] != "" && all["citus/database"] != ""
 	return c, nil
 }
 

@@ -78,7 +78,7 @@ func FuzzYAML(f *testing.F) {
 		f.Add([]byte(test.before))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		Options(map[string]string{"max_connections": string(content)}, string(content))
+		Options(map[string]string{"max_connections": string(content)}, string(content), true)
 		Revert(content, Edit{Name: "huge_pages", Value: "on", Lead: "huge_pages: "})
 		after, edit, err := Set(content, "huge_pages", "on")
 		if err != nil {
@@ -95,7 +95,7 @@ func FuzzYAML(f *testing.F) {
 
 func TestOptionsFollowTheDCSAndAReplicasControlFile(t *testing.T) {
 	options := Options(map[string]string{"max_connections": "500", "max_wal_senders": "1", "max_worker_processes": "4"},
-		"max_worker_processes setting:   16\n")
+		"max_worker_processes setting:   16\n", false)
 	got := fmt.Sprint(options["max_connections"], " ", options["max_wal_senders"], " ", options["max_worker_processes"],
 		" ", options["max_locks_per_transaction"])
 	if got != "500 10 16 64" {
@@ -146,5 +146,23 @@ func TestTheAPIUsesTheMembersOwnCertificateAndPassword(t *testing.T) {
 	if err := restart(server.Certificate().Raw, "from the environment"); err != nil ||
 		fmt.Sprint(restarts) != `[/restart{"role":"replica"}]` {
 		t.Errorf("got %v, %v", restarts, err)
+	}
+}
+
+func TestCitusAndARolesOwnParametersAreAdded(t *testing.T) {
+	c, err := assemble("", []File{{"a.yml", []byte(`
+citus: {group: 0, database: citus}
+postgresql:
+  parameters: {shared_buffers: 1GB, shared_preload_libraries: "pg_cron, citus"}
+  parameters_primary: {shared_buffers: 2GB, max_connections: 999}`)}}, nil)
+	dynamic, _ := ParseDynamic([]byte(`{"synchronous_mode": true, "postgresql": {"parameters_replica": {"wal_buffers": 9}}}`))
+	primary, replica := c.Writes(dynamic, "primary"), c.Writes(dynamic, "replica")
+	got := fmt.Sprint([]string{
+		primary["shared_preload_libraries"], primary["shared_buffers"], primary["max_connections"], primary["wal_buffers"],
+		replica["shared_buffers"], replica["wal_buffers"], dynamic[SynchronousMode],
+		Options(dynamic, "", c.Citus)["max_prepared_transactions"],
+	})
+	if err != nil || got != "[citus,pg_cron 2GB   1GB 9 true 200]" {
+		t.Errorf("got %s, %v", got, err)
 	}
 }

@@ -3,6 +3,7 @@ package patroni
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -16,8 +17,10 @@ type Status struct {
 	Paused bool
 	// Leader names the cluster's leader if it has a healthy one.
 	Leader string
-	// Candidates counts the other members that could take the lead.
-	Candidates int
+	// Candidates counts the other members that could take the lead, and Synchronous those of them that are so.
+	Candidates, Synchronous int
+	// RestartPending is Patroni's own flag for settings that wait for one.
+	RestartPending bool
 }
 
 // Status asks the member about itself and its cluster.
@@ -25,6 +28,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 	var own struct {
 		State, Role string
 		Replication string `json:"replication_state"`
+		Pending     bool   `json:"pending_restart"`
 		Patroni     struct{ Version, Name string }
 	}
 	var cluster struct {
@@ -46,7 +50,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 
 	// Before 3.0.4 Patroni does not say whether a replica streams.
 	silent := own.Patroni.Version < "3.0.4" && own.Patroni.Version[1:min(2, len(own.Patroni.Version))] == "."
-	s := Status{Paused: cluster.Pause}
+	s := Status{Paused: cluster.Pause, RestartPending: own.Pending}
 	for _, m := range cluster.Members {
 		leads := m.Role == "leader" || m.Role == "standby_leader"
 		healthy := m.State == "streaming" || m.State == "running" && (leads || silent) ||
@@ -54,18 +58,27 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 		if healthy && leads {
 			s.Leader = m.Name
 		}
-		if m.Name == a.name {
+		switch {
+		case m.Name == a.name && !leads && tagged(m.Tags, "nostream"): // it takes its WAL from the archive alone
+			s.Serves = own.State == "running" && (m.State == "running" || m.State == "in archive recovery")
+		case m.Name == a.name:
 			s.Leads, s.Serves = leads, healthy && own.State == "running" &&
 				(leads || own.Replication == "streaming" || silent)
-		} else if healthy && !leads && mayLead(m.Tags) {
-			s.Candidates++
+		case healthy && !leads && mayLead(m.Tags):
+			if s.Candidates++; m.Role == "sync_standby" || m.Role == "quorum_standby" {
+				s.Synchronous++
+			}
 		}
 	}
 	return s, nil
 }
 
 func mayLead(tags map[string]any) bool {
-	return !strings.EqualFold(fmt.Sprint(tags["nofailover"]), "true") && fmt.Sprint(tags["failover_priority"]) != "0"
+	return !tagged(tags, "nofailover") && fmt.Sprint(tags["failover_priority"]) != "0"
+}
+
+func tagged(tags map[string]any, name string) bool {
+	return strings.EqualFold(fmt.Sprint(tags[name]), "true")
 }
 
 // Dynamic is postgresql.parameters as the DCS has them now.
@@ -82,5 +95,8 @@ func (a *API) Dynamic(ctx context.Context) (map[string]string, error) {
 // ParseDynamic reads the parameters out of the DCS's JSON, of which patroni.dynamic.json is a copy.
 func ParseDynamic(content []byte) (map[string]string, error) {
 	c, err := assemble("", []File{{"the dynamic configuration", content}}, nil)
+	if mode := strings.ToLower(c.values["synchronous_mode"]); slices.Contains([]string{"true", "on", "quorum"}, mode) {
+		c.Parameters[SynchronousMode] = mode
+	}
 	return c.Parameters, err
 }

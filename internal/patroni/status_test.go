@@ -1,6 +1,7 @@
 package patroni
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -32,6 +33,34 @@ func TestAMemberServesOnlyOnceTheDCSKnows(t *testing.T) {
 		got, err := (&API{name: "a", base: server.URL, client: server.Client()}).Status(t.Context())
 		if server.Close(); err != nil || got != c.want {
 			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func answering(t *testing.T, status int, answer string) *API {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = fmt.Fprint(w, answer)
+	}))
+	t.Cleanup(server.Close)
+	return &API{name: "a", base: server.URL, client: server.Client()}
+}
+
+func TestAMemberTaggedNostreamServesWithoutStreaming(t *testing.T) {
+	got, err := answering(t, 200, `{"state": "running", "patroni": {"version": "4.0.5"}, "pending_restart": true, "members": [
+		{"name": "a", "role": "replica", "state": "in archive recovery", "tags": {"nostream": true}},
+		{"name": "b", "role": "sync_standby", "state": "streaming"},
+		{"name": "c", "role": "replica", "state": "streaming"}]}`).Status(t.Context())
+	if err != nil || got != (Status{Serves: true, Candidates: 2, Synchronous: 1, RestartPending: true}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAServerThatIsStillStartingHasNotFailedItsRestart(t *testing.T) {
+	for answer, want := range map[string]bool{"postgres is still starting": true, "restart failed": false} {
+		refused, _ := errors.AsType[*RefusedError](answering(t, 503, answer).Restart(t.Context(), true))
+		if refused == nil || refused.Undecided != want {
+			t.Errorf("%s: got %+v", answer, refused)
 		}
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/pghuge/pghuge/internal/pgconf"
 )
 
 const pgBouncerName = "pgbouncer"
@@ -66,7 +64,7 @@ func (h Host) cache(c *Cluster, rows rows) (cache Cache) {
 	for _, row := range rows["cache"] {
 		cache.Superuser, cache.Contrib = row[0] == "on", row[1] == "2"
 	}
-	preloaded := slices.ContainsFunc(pgconf.SplitList(c.Config.Value("shared_preload_libraries", "")),
+	preloaded := slices.ContainsFunc(c.libraries(),
 		func(library string) bool { return strings.TrimSuffix(filepath.Base(library), ".so") == "pg_prewarm" })
 	cache.Autoprewarm = preloaded && c.Config.Bool("pg_prewarm.autoprewarm", true) &&
 		slices.ContainsFunc(h.children(c.Server.PID), func(p child) bool { return p.is("autoprewarm") })

@@ -22,6 +22,7 @@ type Host struct {
 	Run  command.Runner
 	// Systemd is nil where systemd is not running.
 	Systemd systemd.Manager
+	Answers Answers
 }
 
 // Instance is all that it takes to start a cluster. The journal keeps it, so
@@ -48,6 +49,18 @@ type Instance struct {
 	Env      []string `json:"env,omitempty"`
 	LogFile  string   `json:"log_file,omitempty"`
 	OOMScore string   `json:"oom_score,omitempty"`
+	// Attributes are those of the running server, for a start that no unit makes.
+	Attributes kernel.Attributes `json:"attributes,omitzero"`
+	// Program is the name of a fork's server program, and "" for postgres.
+	Program string `json:"program,omitempty"`
+}
+
+// Bare is the instance as the first release saw it, whose saved plans go stale on any difference.
+func (i Instance) Bare() Instance {
+	if i.Attributes = (kernel.Attributes{}); i.Launcher != ByPgCtl && i.Launcher != ByPatroni {
+		i.OOMScore = ""
+	}
+	return i
 }
 
 // Cluster is what was observed of one cluster.
@@ -64,12 +77,18 @@ type Cluster struct {
 	Closed, MayRun bool
 	// ByHand marks a server on a systemd host that no unit of its own runs.
 	ByHand bool
-	// Supervisor names a program that would fight a restart by anyone else.
-	Supervisor string
+	// Supervisor names a program that would fight a restart by anyone else, and Steps says how to ask it for one.
+	Supervisor, Steps string
+	// Roams says that the supervisor may start the server on another host, from the same files.
+	Roams bool
+	// Failover is nil unless a manager other than the launcher watches the server.
+	Failover *Failover
 	// Patroni is nil unless Launcher is ByPatroni.
 	Patroni *Member
 	// OptionsFrom says where Options are set.
 	OptionsFrom string
+	// Variants are further settings, as name=value, that the launcher may choose at the next start.
+	Variants [][]string
 	// LastResort marks a server that pghuge has started with Overrides, because it did not start from its files.
 	LastResort bool
 	Overrides  []pgconf.Setting
@@ -83,6 +102,8 @@ type Cluster struct {
 	// PageSize is huge_page_size, and 0 for the kernel's default size.
 	PageSize size.PageSize
 	Need     Need
+	// RingSets counts the running server's sets of io_uring queues, where Need has any.
+	RingSets int
 
 	Replication Replication
 
@@ -107,7 +128,19 @@ func (i Instance) Answers(name string) bool {
 	}, name)
 }
 
-func (i Instance) program(name string) string { return filepath.Join(i.BinDir, name) }
+func (i Instance) program(name string) string {
+	if name == "postgres" && i.Program != "" {
+		name = i.Program
+	}
+	return filepath.Join(i.BinDir, name)
+}
+
+// setProgram takes the server's program, and the directory of all others, from a path.
+func (i *Instance) setProgram(path string) {
+	if i.BinDir, i.Program = filepath.Dir(path), filepath.Base(path); i.Program == "postgres" || i.Program == "postmaster" {
+		i.Program = ""
+	}
+}
 
 // command runs one of the cluster's programs as its owner, in the environment of its next start.
 func (i Instance) command(program string, args ...string) command.Spec {

@@ -88,6 +88,7 @@ func (h Host) Inspect(ctx context.Context, c *Cluster, pools []kernel.Pool) {
 		c.Need = h.measure(ctx, c)
 	}
 
+	c.RingSets = h.ringSets(c)
 	c.launcher().limits(h, c, pools)
 	for _, limit := range c.Limits {
 		c.bind(limit.Nodes)

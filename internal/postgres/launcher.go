@@ -15,6 +15,7 @@ type Launcher string
 var launchers = []launcher{
 	patroniLauncher{},
 	supervisorLauncher{},
+	failoverLauncher{},
 	unitLauncher{},
 	pgCtlLauncher{},
 }
@@ -30,7 +31,7 @@ type launcher interface {
 	limits(h Host, c *Cluster, pools []kernel.Pool)
 
 	abilities(c *Cluster) Abilities
-	offer(c *Cluster, leader Bounce) Offer
+	offer(c *Cluster, permit Permit) Offer
 	describe(i Instance, verb string, how Bounce) (target, action string)
 
 	// job says what the launcher is busy with, or "", and whether it has a process that is to become the server.
@@ -61,6 +62,8 @@ type Abilities struct {
 	NoHook finding.Finding
 	// WritesSettings says that it writes postgresql.conf, from a configuration of its own.
 	WritesSettings bool
+	// Roams says that it may start the server on another host, from the same files.
+	Roams bool
 	// Retrying says that it keeps trying a start that fails.
 	Retrying bool
 }
@@ -73,11 +76,22 @@ type Offer struct {
 	How Bounce
 	// Declined says why it does not restart the server now, and Fix what would help.
 	Declined, Fix string
-	Findings      finding.List
+	// Wait says what has to come about first, which is worth waiting for.
+	Wait string
+	// Repmgr, if set, is to be paused around the restart.
+	Repmgr   *Repmgr
+	Findings finding.List
 }
 
-// Offer asks the cluster's launcher for a restart. leader is what the operator allows for one that leads others.
-func (c *Cluster) Offer(leader Bounce) Offer { return c.launcher().offer(c, leader) }
+// Permit is what the operator allows a launcher beyond a plain restart.
+type Permit struct {
+	// Leader is for a server that leads others.
+	Leader      Bounce
+	PauseRepmgr bool
+}
+
+// Offer asks the cluster's launcher for a restart.
+func (c *Cluster) Offer(permit Permit) Offer { return c.launcher().offer(c, permit) }
 
 // Describe names what a stop, a start or a restart acts on, and says for a plan what is done.
 func (i Instance) Describe(verb string, how Bounce) (target, action string) {

@@ -46,8 +46,8 @@ func (patroniLauncher) abilities(c *Cluster) Abilities {
 	}
 }
 
-func (patroniLauncher) offer(c *Cluster, leader Bounce) (o Offer) {
-	switch status := c.Patroni.Status; {
+func (patroniLauncher) offer(c *Cluster, permit Permit) (o Offer) {
+	switch status, leader := c.Patroni.Status, permit.Leader; {
 	case c.Patroni.Err != nil:
 		o.Declined = "its Patroni does not answer"
 	case status.Paused:
@@ -65,6 +65,8 @@ func (patroniLauncher) offer(c *Cluster, leader Bounce) (o Offer) {
 	case leader == Switchover && status.Candidates == 0:
 		o.Findings.Block(finding.PatroniNoCandidate, c.Name, "Bring a replica back, or use --patroni-leader restart.",
 			"no replica is streaming that could take the lead")
+	case leader == Switchover && c.Patroni.Dynamic[patroni.SynchronousMode] != "" && status.Synchronous == 0:
+		o.How, o.Wait = leader, "no replica is the synchronous standby yet, and only that may take the lead"
 	default:
 		o.How = leader
 	}

@@ -49,7 +49,7 @@ func (pgCtlLauncher) limits(h Host, c *Cluster, pools []kernel.Pool) {
 
 func (pgCtlLauncher) abilities(*Cluster) Abilities { return Abilities{StopAndStart: true, Start: true} }
 
-func (pgCtlLauncher) offer(c *Cluster, _ Bounce) (o Offer) {
+func (pgCtlLauncher) offer(c *Cluster, _ Permit) (o Offer) {
 	if c.ByHand {
 		o.Findings.Warn(finding.StartedByHand, c.Name,
 			"Give it a unit, so that it gets the start hook and starts at boot.",
@@ -118,23 +118,40 @@ func (l pgCtlLauncher) start(ctx context.Context, c Control) (*Server, error) {
 	defer func() { _ = output.Close() }()
 	var options []string
 	for _, option := range append([]string{"-D", i.Home}, i.Options...) {
-		options = append(options, "'"+strings.ReplaceAll(option, "'", `'\''`)+"'")
+		options = append(options, quoted(option))
 	}
 	seconds := strconv.Itoa(int(c.Timeout.Seconds()) + 60)
 	spec.Args = []string{i.program("pg_ctl"), "start", "-s", "-w", "-t", seconds, "-o", strings.Join(options, " ")}
+	if i.Program != "" {
+		spec.Args = append(spec.Args, "-p", i.program("postgres"))
+	}
 	spec.Env, spec.Output = append(slices.Clone(i.Env), "PGDATA="+i.Home), output
 	return c.awaitStart(ctx, log, l.runUntilLocked(ctx, c, spec))
 }
 
-// place gives a new server its OOM score and a scope. In our caller's cgroup it would end with that login or service.
+// place gives a new server a scope, since in our caller's cgroup it would end with that login or service.
+// It then gives it what the old one had inherited, in place of what we have.
 func (c Control) place(pid int) error {
+	if c.Systemd != nil {
+		if err := c.Systemd.Adopt(context.Background(), fmt.Sprintf("pghuge-postgres-%d.scope", pid), pid); err != nil {
+			return err
+		}
+	}
 	if score := c.Instance.OOMScore; score != "" {
 		_ = os.WriteFile(c.Root.Path(procPath(pid, "oom_score_adj")), []byte(score), 0) // a container may forbid it
 	}
-	if c.Systemd == nil {
-		return nil
+	err := c.Instance.Attributes.Give(c.Root, pid, func(args ...string) error {
+		result, err := c.Run.Run(context.Background(), command.Spec{Args: args, User: &c.Instance.Owner})
+		return result.Explain(err)
+	})
+	if err != nil {
+		c.Report(finding.Finding{
+			ID: finding.StartedByHand, Severity: finding.Warning, Cluster: c.Instance.Name,
+			Message: "it could not be given back " + strings.ReplaceAll(err.Error(), "\n", "; "),
+			Fix:     "Set that with prlimit, renice or taskset.",
+		})
 	}
-	return c.Systemd.Adopt(context.Background(), fmt.Sprintf("pghuge-postgres-%d.scope", pid), pid)
+	return nil
 }
 
 // runUntilLocked runs pg_ctl only until the postmaster has its lock file, since pg_ctl looks just ten times a second.

@@ -56,7 +56,7 @@ func (unitLauncher) abilities(c *Cluster) Abilities {
 	return Abilities{StopAndStart: true, Start: true, StartHook: true, Retrying: retrying}
 }
 
-func (unitLauncher) offer(c *Cluster, _ Bounce) (o Offer) {
+func (unitLauncher) offer(c *Cluster, _ Permit) (o Offer) {
 	if c.ByHand {
 		o.Findings.Warn(finding.StartedByHand, c.Name, "",
 			"it was started by hand, outside systemd; it will be stopped with pg_ctl and started as %s", c.Unit)

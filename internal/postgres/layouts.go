@@ -113,9 +113,9 @@ func forwarded(args []string) (options []string) {
 	return options
 }
 
-// readUnits reads the services of the PGDG and RHEL packages, and copies of them.
+// readUnits reads the services of the PGDG, RHEL and EDB packages, and copies of them.
 func (d *discovery) readUnits() (units []systemd.Unit) {
-	for _, name := range systemd.Services(d.Root, "postgres*") {
+	for _, name := range append(systemd.Services(d.Root, "postgres*"), systemd.Services(d.Root, "edb-[ap][sg]*")...) {
 		unit, err := systemd.ReadUnit(d.Root, name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			d.ignore(name, Unusable, err)
@@ -144,8 +144,11 @@ func (d *discovery) launchOf(unit systemd.Unit, owner safefile.User) launch {
 	}
 	args := unit.Command(env)
 	start := slices.IndexFunc(args, func(arg string) bool {
-		return slices.Contains([]string{"postgres", "postmaster", "pg_ctl", "pg_ctlcluster"}, filepath.Base(arg)) &&
-			filepath.IsAbs(arg)
+		name := filepath.Base(arg)
+		return filepath.IsAbs(arg) && (name == "pg_ctl" || name == "pg_ctlcluster" ||
+			// A wrapper script may be called start-postgres, but has no pg_ctl beside it.
+			isServerName(name) && (strings.HasPrefix(name, "post") || d.Root.Exists(filepath.Dir(arg)+"/pg_ctl") &&
+				!d.Root.Exists(filepath.Dir(arg)+"/postgres")))
 	})
 	if start < 0 {
 		return l

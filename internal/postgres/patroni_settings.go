@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/patroni"
 	"github.com/pghuge/pghuge/internal/pgconf"
 )
@@ -54,28 +53,39 @@ func (d *discovery) askPatroni(c *Cluster) {
 		}
 	}
 
-	var control command.Result
-	if files.Exists(filepath.Join(c.DataDir, "standby.signal")) {
-		control, _ = d.Run.Run(d.ctx, c.command("pg_controldata", c.DataDir))
-	}
-	options := patroni.Options(m.Dynamic, control.Stdout)
+	// A leader can come back as a replica, which goes no lower than pg_control.
+	control, _ := d.Run.Run(d.ctx, c.command("pg_controldata", c.DataDir))
 	// postgresql.auto.conf beats what Patroni writes, and an option would beat that.
 	auto, _ := pgconf.Load(files, filepath.Join(c.DataDir, "postgresql.auto.conf"), "")
-	for name, value := range patroni.Merge(m.Dynamic, m.Config.Parameters) {
-		if _, overridden := auto.Lookup(name); !overridden && sizesSegment.MatchString(name) {
-			options[name] = value
+	settings := func(role string) (all []string) {
+		options := patroni.Options(m.Dynamic, control.Stdout, m.Config.Citus)
+		for name, value := range m.Config.Writes(m.Dynamic, role) {
+			if _, overridden := auto.Lookup(name); !overridden && sizesSegment.MatchString(name) {
+				options[name] = value
+			}
 		}
+		for _, name := range slices.Sorted(maps.Keys(options)) {
+			all = append(all, name+"="+options[name])
+		}
+		return all
 	}
 	c.Options, c.OptionsFrom = nil, "Patroni's configuration"
-	for _, name := range slices.Sorted(maps.Keys(options)) {
-		c.Options = append(c.Options, "-c", name+"="+options[name])
+	common := settings("")
+	for _, setting := range common {
+		c.Options = append(c.Options, "-c", setting)
+	}
+	for _, role := range patroni.Roles {
+		if own := settings(role); !slices.Equal(own, common) {
+			c.Variants = append(c.Variants, own)
+		}
 	}
 }
 
 // sizesSegment picks the parameters that are measured even before Patroni has written them. The rest may hold secrets.
 var sizesSegment = regexp.MustCompile(`^((shared|wal)_buffers|shared_preload_libraries|track_activity_query_size|` +
 	`track_commit_timestamp|autovacuum_max_workers|max_pred_locks_per_transaction|` +
-	`max_logical_replication_workers|pg_stat_statements\.max)$`)
+	`max_logical_replication_workers|pg_stat_statements\.max|autovacuum_worker_slots|min_dynamic_shared_memory|io_method|` +
+	`io_max_concurrency|(commit_timestamp|multixact_(member|offset)|notify|serializable|(sub)?transaction)_buffers)$`)
 
 // overlay replaces our two settings in postgresql.conf, which Patroni rewrites, with what it will write there.
 func (m *Member) overlay(config pgconf.Config) pgconf.Config {

@@ -5,81 +5,60 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/command"
 )
 
-// oldestVersion is the first that has shared_memory_type, which the probe relies on.
+// oldestVersion is the first that has shared_memory_type, which a probe relies on.
 const oldestVersion = 12
 
-// Need is the size of the shared memory segment at the next start.
-type Need struct {
-	Bytes size.Bytes
-	// Buffers is the part of it that is shared_buffers.
-	Buffers size.Bytes
-	// Err says why Bytes is only an estimate. It is nil if the cluster's own binary gave the size.
-	Err error
-	// Rejected says that Err is the server's own refusal of its settings, so that a start would fail too.
-	Rejected bool
+// probe is a run of the postmaster with the next start's settings, on a scratch directory that has no data in it.
+type probe struct {
+	// wrapper comes before the program, first before its options, and settings beat all others.
+	wrapper, first, settings []string
+	// furnished gives the directory what a preloaded library may look for there.
+	furnished bool
+	// answered tells from the output that the run has got as far as it was meant to.
+	answered func(command.Result) bool
 }
 
-var segmentSize = regexp.MustCompile(`invoking IpcMemoryCreate\(size=(\d{1,18})\)`)
-
-// measure starts the binary on a scratch directory with the cluster's settings, and
-// with two that make it log the segment's size and then give up before allocating.
-// Unlike `postgres -C`, that works beside the running server and before version 15.
-func (h Host) measure(ctx context.Context, c *Cluster) Need {
-	need := Estimate(c.Config)
-	settings := []string{"ssl=off", "log_min_messages=debug3", "shared_memory_type=sysv", "huge_pages=on"}
-	var wrapper []string
-	if c.Version == 12 {
-		// Early minors of 12 accept that pair and allocate, so deny them the address space instead.
-		settings = append(settings, "shared_memory_type=mmap", "huge_pages=off")
-		wrapper = []string{"/bin/sh", "-c", `ulimit -v 131072 && exec "$@"`, "sh"}
-	}
-	log, err := h.inScratch(ctx, c, wrapper, settings)
-	if m := segmentSize.FindStringSubmatch(log); m != nil {
-		bytes, _ := strconv.ParseInt(m[1], 10, 64)
-		need.Bytes = size.Bytes(bytes)
-	} else {
-		need.Err = withComplaint(err, log)
-		_, need.Rejected = errors.AsType[fatalError](need.Err)
-	}
-	return need
-}
-
-// inScratch runs the postmaster with the next start's settings and the given overrides,
-// on a directory that has no data in it, and returns its log. It always fails in the end.
-func (h Host) inScratch(ctx context.Context, c *Cluster, wrapper, overrides []string) (log string, err error) {
+// run returns what the server printed. Without -C it always fails in the end.
+func (h Host) run(ctx context.Context, c *Cluster, p probe) (result command.Result, err error) {
 	switch {
 	case !canActAs(c.Owner):
-		return "", fmt.Errorf("only root or %s can run its postgres", c.Owner.Name)
+		return result, fmt.Errorf("only root or %s can run its postgres", c.Owner.Name)
 	case c.ConfigErr != nil:
-		return "", c.ConfigErr
+		return result, c.ConfigErr
 	case c.Version < oldestVersion:
-		return "", fmt.Errorf("PostgreSQL %d is too old: %d is the first that can be measured", c.Version, oldestVersion)
+		return result, fmt.Errorf("PostgreSQL %d is too old: %d is the first that can be measured", c.Version, oldestVersion)
 	case c.BinDir == "":
-		return "", fmt.Errorf("cannot find the programs of PostgreSQL %d: name their directory with --bindir", c.Version)
+		return result, fmt.Errorf("cannot find the programs of PostgreSQL %d: name their directory with --bindir", c.Version)
 	}
-	// A copy of pg_control taken during a checkpoint can be torn.
-	for range 3 {
-		if log, err = h.inScratchOnce(ctx, c, wrapper, overrides); !strings.Contains(log,
-			"incorrect checksum in control file") {
-			break
+	return h.Answers.reuse(h, c, p, func() (result command.Result, err error) {
+		// A copy of pg_control taken during a checkpoint can be torn.
+		for range 3 {
+			if result, err = h.runOnce(ctx, c, p); !strings.Contains(result.Stderr, "incorrect checksum in control file") {
+				break
+			}
 		}
-	}
-	return log, err
+		return result, err
+	})
 }
 
-func (h Host) inScratchOnce(ctx context.Context, c *Cluster, wrapper, overrides []string) (string, error) {
+// bulky are the server's own directories, in which a library finds only the names of further directories.
+var bulky = []string{
+	"base", "global", "log", "pg_log", "pg_wal", "pg_xact", "pg_multixact", "pg_subtrans", "pg_commit_ts", "pg_logical",
+	"pg_replslot", "pg_stat", "pg_stat_tmp", "pg_twophase", "pg_dynshmem", "pg_notify", "pg_serial", "pg_snapshots",
+	"pg_tblspc",
+}
+
+func (h Host) runOnce(ctx context.Context, c *Cluster, p probe) (command.Result, error) {
 	files := h.files(c.Instance)
 	control, err := files.ReadFile(filepath.Join(c.DataDir, "global/pg_control"))
 	if err != nil {
-		return "", err
+		return command.Result{}, err
 	}
 	dir, remove, err := files.Scratch(map[string][]byte{
 		"PG_VERSION":           fmt.Appendf(nil, "%d\n", c.Version),
@@ -89,9 +68,14 @@ func (h Host) inScratchOnce(ctx context.Context, c *Cluster, wrapper, overrides 
 		"pg_notify/":           nil,
 	})
 	if err != nil {
-		return "", err
+		return command.Result{}, err
 	}
 	defer remove()
+	if p.furnished {
+		files.Furnish(dir, c.DataDir, func(path string) bool {
+			return path != "postmaster.pid" && !slices.Contains(bulky, filepath.Dir(path))
+		})
+	}
 
 	// Each of these keeps the run away from something that the real server uses.
 	settings := []string{
@@ -102,16 +86,17 @@ func (h Host) inScratchOnce(ctx context.Context, c *Cluster, wrapper, overrides 
 	if c.Version < 15 {
 		settings = append(settings, "stats_temp_directory="+dir)
 	}
-	spec := c.command("postgres", c.Options...)
-	spec.Args = slices.Concat(wrapper, spec.Args, []string{"-D", dir})
-	for _, setting := range append(settings, overrides...) {
+	spec := c.command("postgres", slices.Concat(p.first, c.Options, []string{"-D", dir})...)
+	spec.Args, spec.Env = slices.Concat(p.wrapper, spec.Args), append(spec.Env, "PGDATA="+dir)
+	for _, setting := range append(settings, p.settings...) {
 		spec.Args = append(spec.Args, "-c", setting)
 	}
 	result, err := h.Run.Run(ctx, spec)
 	if err == nil {
 		err = errors.New("postgres ended without an answer")
 	}
-	return strings.ReplaceAll(result.Stderr, dir, c.DataDir), err
+	result.Stderr = strings.ReplaceAll(result.Stderr, dir, c.DataDir)
+	return result, err
 }
 
 // Show asks the binary for the value that a setting will have at the next start, given extra options.

@@ -68,16 +68,37 @@ func (h Host) processName(pid int) string {
 	return strings.TrimSuffix(string(buffer[:max(n, 0)]), "\n")
 }
 
-func isServerName(name string) bool { return name == "postgres" || name == "postmaster" }
+// isServerName takes a fork's prefix too, as in edb-postgres.
+func isServerName(name string) bool {
+	name = name[strings.LastIndex(name, "-")+1:]
+	return name == "postgres" || name == "postmaster"
+}
+
+// interlockMakers lists the processes that have made a System V segment like the one with which a postmaster, whatever
+// it is called, keeps a second one off its data: private, in use, and as small as its header.
+func (h Host) interlockMakers() (pids []int) {
+	for line := range strings.Lines(h.Root.Text("/proc/sysvipc/shm")) {
+		var key, id, mode, bytes, maker, last, attached int
+		_, _ = fmt.Sscan(line, &key, &id, &mode, &bytes, &maker, &last, &attached)
+		if key != 0 && mode == 600 && bytes >= 40 && bytes <= 64 && attached > 0 {
+			pids = append(pids, maker)
+		}
+	}
+	return pids
+}
 
 // postmasters lists the processes that look like one, whoever owns them. The same walk finds the PgBouncers.
 func (h Host) postmasters() (found []process, pgBouncers []int, err error) {
 	candidates, err := h.processes(func(name string) bool { return isServerName(name) || name == pgBouncerName })
+	pids := h.interlockMakers()
 	for _, candidate := range candidates {
-		if p, ok := h.postmaster(candidate.PID); ok {
+		pids = append(pids, candidate.PID)
+	}
+	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
+		if p, ok := h.postmaster(pid); ok {
 			found = append(found, p)
-		} else if h.processName(candidate.PID) == pgBouncerName {
-			pgBouncers = append(pgBouncers, candidate.PID)
+		} else if h.processName(pid) == pgBouncerName {
+			pgBouncers = append(pgBouncers, pid)
 		}
 	}
 	// Until it sets its title, a new backend looks just like its parent.
@@ -91,8 +112,8 @@ func (h Host) postmasters() (found []process, pgBouncers []int, err error) {
 func (h Host) postmaster(pid int) (process, bool) {
 	p := process{pid: pid, args: h.nulList(procPath(pid, "cmdline"))}
 	// A backend's title starts with "postgres: ", and a zombie has none.
-	if len(p.args) == 0 || strings.HasPrefix(p.args[0], "postgres:") ||
-		!strings.HasPrefix(filepath.Base(p.args[0]), "post") || !pgconf.ParseCommandLine(p.args[1:]).Server {
+	if len(p.args) == 0 || strings.Contains(p.args[0], ": ") || !pgconf.ParseCommandLine(p.args[1:]).Server ||
+		!isServerName(filepath.Base(p.args[0])) && !slices.Contains(h.interlockMakers(), pid) {
 		return p, false
 	}
 	status := kernel.ReadStatus(h.Root, pid)

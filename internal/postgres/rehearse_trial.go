@@ -28,9 +28,10 @@ func (s *nextStart) trial(ctx context.Context) {
 	if s.Version >= 14 {
 		settings = append(settings, "min_dynamic_shared_memory=0")
 	}
-	log, err := s.host.inScratch(ctx, s.Cluster, s.withFileLimit(), append(settings, s.trialTLS()...))
-	switch {
-	case strings.Contains(log, "startup process") || strings.Contains(log, `WAL directory "pg_wal"`):
+	p := probe{wrapper: s.withFileLimit(), settings: append(settings, s.trialTLS()...), answered: foundNoWAL}
+	result, err := s.host.run(ctx, s.Cluster, p)
+	switch log := result.Stderr; {
+	case foundNoWAL(result):
 	case errors.Is(err, command.ErrTimeout) || ctx.Err() != nil:
 		s.cannotCheck("a trial start, which did not finish in time")
 	case !gaveUp.MatchString(log) || crowded.MatchString(log):
@@ -38,6 +39,10 @@ func (s *nextStart) trial(ctx context.Context) {
 	default:
 		s.fail("%w", withComplaint(err, log))
 	}
+}
+
+func foundNoWAL(r command.Result) bool {
+	return strings.Contains(r.Stderr, "startup process") || strings.Contains(r.Stderr, `WAL directory "pg_wal"`)
 }
 
 // gaveUp matches the server's last words, which before its log is set up, and from the loader, have no severity.

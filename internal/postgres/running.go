@@ -61,6 +61,9 @@ func (d *discovery) fromProcess(c *Cluster, p process) {
 	}
 	ownUnit := d.runByOwnUnit(c)
 	c.ByHand = d.Systemd != nil && !ownUnit
+	if c.Attributes = kernel.ReadAttributes(d.Root, p.pid); !ownUnit && !inPatroniUnit(&p) {
+		c.OOMScore = d.Root.Text(procPath(p.pid, "oom_score_adj"))
+	}
 
 	home, options := splitHome(p.args[1:])
 	options, c.Overrides, c.LastResort = cutLastResort(options)
@@ -71,12 +74,11 @@ func (d *discovery) fromProcess(c *Cluster, p process) {
 	case !ownUnit && c.Debian != "" && d.asDebianStarts(c, p, options):
 		return
 	case !ownUnit:
-		c.Launcher = ByPgCtl
-		c.LogFile, c.OOMScore = d.logFile(p), d.Root.Text(procPath(p.pid, "oom_score_adj"))
+		c.Launcher, c.LogFile = ByPgCtl, d.logFile(p)
 	}
 
 	if program := cmp.Or(p.exe, p.args[0]); filepath.IsAbs(program) {
-		c.BinDir = filepath.Dir(program)
+		c.setProgram(program)
 	}
 	c.Env = slices.DeleteFunc(slices.Clone(p.env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
@@ -104,6 +106,9 @@ func (i Instance) option(name string) string {
 	return pgconf.Config{}.With(pgconf.ParseCommandLine(i.Options).Settings).Value(name, "")
 }
 
+// addedByDebian are the settings that pg_ctlcluster may put on the command line by itself.
+var addedByDebian = []string{"config_file", "hba_file", "ident_file", "external_pid_file", "unix_socket_directories"}
+
 // asDebianStarts reports whether pg_ctlcluster would start this very server by itself.
 func (d *discovery) asDebianStarts(c *Cluster, p process, options []string) bool {
 	if own, _ := d.Root.Resolve(c.program("postgres")); p.exe != "" && p.exe != own || d.startMode(c) == "disabled" {
@@ -112,8 +117,7 @@ func (d *discovery) asDebianStarts(c *Cluster, p process, options []string) bool
 	running := pgconf.Config{}.With(pgconf.ParseCommandLine(options).Settings)
 	return running.Value("config_file", "") == c.ConfigFile &&
 		!slices.ContainsFunc(running.Settings, func(s pgconf.Setting) bool {
-			own := []string{"config_file", "hba_file", "ident_file", "external_pid_file", "unix_socket_directories"}
-			return !slices.Contains(own, s.Name) && c.option(s.Name) != s.Value
+			return !slices.Contains(addedByDebian, s.Name) && c.option(s.Name) != s.Value
 		})
 }
 
@@ -134,6 +138,11 @@ func (d *discovery) complete(c *Cluster, known Known) {
 			c.BinDir = dir
 		}
 	}
+	if c.Program == "" && c.BinDir != "" && !files.Exists(c.program("postgres")) {
+		for _, fork := range files.Glob(c.BinDir + "/*-postgres") {
+			c.setProgram(fork)
+		}
+	}
 	c.Name = cmp.Or(c.Name, c.Debian, strings.TrimSuffix(c.Unit, ".service"), c.DataDir)
 
 	// With hidepid, /proc shows only our own processes.
@@ -149,8 +158,9 @@ func (d *discovery) complete(c *Cluster, known Known) {
 func (d *discovery) fromLastStart(c *Cluster) {
 	path := filepath.Join(c.DataDir, "postmaster.opts")
 	program, args := parseOpts(d.files(c.Instance).Text(path))
-	if c.BinDir == "" && filepath.IsAbs(program) && d.files(c.Instance).Exists(program) {
-		c.BinDir = filepath.Dir(program)
+	if (c.BinDir == "" || c.BinDir == filepath.Dir(program)) && filepath.IsAbs(program) &&
+		d.files(c.Instance).Exists(program) {
+		c.setProgram(program)
 	}
 	args, _, _ = cutLastResort(args)
 	line := pgconf.ParseCommandLine(args)

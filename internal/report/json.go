@@ -59,6 +59,7 @@ type jsonCluster struct {
 	PageSizeWanted *size.PageSize           `json:"page_size_wanted_bytes"`
 	SharedMemory   *size.Bytes              `json:"shared_memory_bytes"`
 	PagesNeeded    *size.Pages              `json:"pages_needed"`
+	MarginPages    size.Pages               `json:"margin_pages,omitzero"`
 	Sizing         string                   `json:"sizing"`
 	RestartPending bool                     `json:"restart_pending"`
 	Patroni        *jsonMember              `json:"patroni"`
@@ -231,7 +232,7 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 	if c.ConfigErr == nil {
 		j.Configured, j.SharedMemory = orNull(string(c.Mode)), orNull(c.Need.Bytes)
 		if c.Size != 0 {
-			j.PagesNeeded = orNull(c.Size.Cover(c.Need.Bytes))
+			j.PagesNeeded, j.MarginPages = orNull(c.Size.Cover(c.Need.Bytes)), c.Margin()
 		}
 	}
 	if replication := c.Replication; replication.SystemID != 0 {

@@ -79,6 +79,10 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 		rows = append(rows, row{"", fmt.Sprintf("needs %s%s = %s (shared_buffers %s + %s), %s",
 			about, c.Need.Bytes, c.Size.Count(c.Size.Cover(c.Need.Bytes)), c.Need.Buffers.Exact(),
 			c.Need.Bytes-c.Need.Buffers, how)})
+		if c.Margin() > 0 {
+			rows = append(rows, row{"", fmt.Sprintf("and a margin of %d pages: with io_uring, each crash recovery keeps up to %d",
+				c.Margin(), c.Need.Pinned(c.Size))})
+		}
 		if waste := c.Size.Times(c.Size.Cover(c.Need.Bytes)) - c.Need.Bytes; waste*50 > c.Need.Bytes {
 			rows = append(rows, row{"", fmt.Sprintf("rounding up to whole pages wastes %s", waste)})
 		}

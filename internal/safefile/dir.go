@@ -3,6 +3,7 @@ package safefile
 import (
 	"errors"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,4 +35,11 @@ func (r Root) Free(path string) (uint64, error) {
 		}
 		return fs.Bavail * uint64(fs.Bsize), nil
 	})
+}
+
+// SameDevice reports whether two paths are known to lie on one file system.
+func (r Root) SameDevice(a, b string) bool {
+	first, errA := r.Stat(a)
+	second, errB := r.Stat(b)
+	return errA == nil && errB == nil && first.Sys().(*syscall.Stat_t).Dev == second.Sys().(*syscall.Stat_t).Dev
 }

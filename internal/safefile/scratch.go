@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 const scratchPrefix = "pghuge-scratch-"
@@ -75,3 +76,44 @@ func (r Root) RemoveScratch(dir string) error {
 
 // IsScratch reports whether path is, or is inside, a directory that Scratch made.
 func IsScratch(path string) bool { return strings.Contains(path, "/"+scratchPrefix) }
+
+// Furnish makes a scratch directory look like the upper two levels of another: its
+// directories, and copies of the small files that are wanted. No link leads back to the original.
+func (r Root) Furnish(scratch, original string, wanted func(path string) bool) {
+	const largestFile, mostEntries = 64 << 10, 500
+	left := mostEntries
+	for level, dirs := 0, []string{"."}; level < 2; level++ {
+		var below []string
+		for _, dir := range dirs {
+			for _, entry := range r.firstEntries(filepath.Join(original, dir), mostEntries) {
+				path := filepath.Join(dir, entry.Name())
+				if left == 0 || !entry.IsDir() && !wanted(path) {
+					continue
+				}
+				info, err := r.Stat(filepath.Join(original, path))
+				if err != nil || !info.IsDir() && info.Size() > largestFile {
+					continue
+				}
+				if left--; info.IsDir() {
+					below = append(below, path)
+					_ = r.user.do(func() error { return os.Mkdir(filepath.Join(scratch, path), 0o700) })
+				} else if data, err := r.ReadFile(filepath.Join(original, path)); err == nil {
+					_ = r.user.do(func() error { return os.WriteFile(filepath.Join(scratch, path), data, info.Mode()&0o700) })
+				}
+			}
+		}
+		dirs = below
+	}
+}
+
+func (r Root) firstEntries(dir string, most int) []os.DirEntry {
+	entries, _ := get(r, func() ([]os.DirEntry, error) {
+		f, err := os.OpenFile(r.Path(dir), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = f.Close() }()
+		return f.ReadDir(most)
+	})
+	return entries
+}

@@ -45,7 +45,7 @@ func TestALinkToRootsFileIsNeitherFollowedNorShown(t *testing.T) {
 
 func TestAFileThatOnlyRootMayWriteIsNotEdited(t *testing.T) {
 	c := running(t)
-	rig.Sh(t, `chown root: "$1"; chmod 644 "$1"`, c.Config)
+	rig.Sh(t, `cd "$1"; chown root: postgresql*.conf; chmod 644 postgresql*.conf`, c.DataDir)
 	defer untouched(t, c)()
 	apply(t).WantRefusal("config-read-only", c.Config, "edit_config")
 }

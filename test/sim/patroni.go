@@ -60,7 +60,8 @@ func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/patroni":
 		answer = object{
 			"state": c.memberState("running"), "replication_state": c.memberState("streaming"),
-			"patroni": object{"version": "4.0.0", "name": c.member.name},
+			"patroni":         object{"version": "4.0.0", "name": c.member.name},
+			"pending_restart": c.Server != nil && c.Server.Settings != c.Next(),
 		}
 	case r.URL.Path == "/cluster":
 		own := object{"name": c.member.name, "role": "replica", "state": c.memberState("streaming")}

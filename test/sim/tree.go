@@ -113,8 +113,8 @@ func (t tree) list(leftOut ...string) map[string]string {
 	return files
 }
 
-// Files is everything that a program could have written.
-func (h *Host) Files() map[string]string { return h.list("/proc", "/usr") }
+// Files is everything that a program could have written, apart from the answers that check keeps.
+func (h *Host) Files() map[string]string { return h.list("/proc", "/usr", "/run/pghuge-answers") }
 
 // Configuration is Files without the kernel's, the journal, the logs, and what servers and Patroni write themselves.
 func (h *Host) Configuration() map[string]string {

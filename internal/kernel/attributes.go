@@ -1,0 +1,91 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pghuge/pghuge/internal/safefile"
+)
+
+// Attributes is what a process inherits from whoever starts it. The zero value is unknown.
+type Attributes struct {
+	// Limits has the soft and the hard limit of each resource, in the kernel's order.
+	Limits []unix.Rlimit `json:"limits,omitempty"`
+	Nice   int         `json:"nice,omitempty"`
+	// CPUs is a list such as "0-3,8".
+	CPUs string `json:"cpus,omitempty"`
+}
+
+var (
+	limitLine = regexp.MustCompile(`(?m)^Max \D+? (\d+|unlimited) +(\d+|unlimited) `)
+	cpuLine   = regexp.MustCompile(`(?m)^Cpus_allowed_list:\s+(\S+)`)
+)
+
+// ReadAttributes reads those of a process.
+func ReadAttributes(root safefile.Root, pid int) (a Attributes) {
+	text := func(name string) string { return root.Text(fmt.Sprintf("/proc/%d/%s", pid, name)) }
+	for _, m := range limitLine.FindAllStringSubmatch(text("limits")+" ", -1) {
+		limit := [2]uint64{unix.RLIM_INFINITY, unix.RLIM_INFINITY}
+		for i, word := range m[1:] {
+			if n, err := strconv.ParseUint(word, 10, 64); err == nil {
+				limit[i] = n
+			}
+		}
+		a.Limits = append(a.Limits, unix.Rlimit{Cur: limit[0], Max: limit[1]})
+	}
+	const niceField = 16 // counted from the end of the name
+	stat := text("stat")
+	if fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]); len(fields) > niceField {
+		a.Nice, _ = strconv.Atoi(fields[niceField])
+	}
+	if m := cpuLine.FindStringSubmatch(text("status")); m != nil {
+		a.CPUs = m[1]
+	}
+	return a
+}
+
+// resources has prlimit(1)'s names, in the kernel's order.
+var resources = []string{"cpu", "fsize", "data", "stack", "core", "rss", "nproc", "nofile", "memlock", "as", "locks",
+	"sigpending", "msgqueue", "nice", "rtprio", "rttime"}
+
+// Give sets them on a process of another user. Without CAP_SYS_RESOURCE only that user
+// may set its limits, and raise no hard one: asOwner then runs a command as that user.
+func (a Attributes) Give(root safefile.Root, pid int, asOwner func(args ...string) error) error {
+	if a.Limits == nil {
+		return nil
+	}
+	var errs []error
+	var options []string
+	now := ReadAttributes(root, pid).Limits
+	for i, limit := range a.Limits[:min(len(a.Limits), len(now), len(resources))] {
+		if limit == now[i] || unix.Prlimit(pid, i, &limit, nil) == nil {
+			continue
+		}
+		hard := min(limit.Max, now[i].Max)
+		options = append(options, fmt.Sprintf("--%s=%d:%d", resources[i], min(limit.Cur, hard), hard))
+		if hard < limit.Max {
+			errs = append(errs, fmt.Errorf("its hard limit on %s, which is above pghuge's", resources[i]))
+		}
+	}
+	if options != nil {
+		if err := asOwner(append([]string{"prlimit", fmt.Sprint("--pid=", pid)}, options...)...); err != nil {
+			errs = append(errs, fmt.Errorf("its resource limits: %w", err))
+		}
+	}
+	if err := unix.Setpriority(unix.PRIO_PROCESS, pid, a.Nice); err != nil {
+		errs = append(errs, fmt.Errorf("its nice value: %w", err))
+	}
+	var cpus unix.CPUSet
+	for _, cpu := range ParseNodes(a.CPUs) {
+		cpus.Set(int(cpu))
+	}
+	if err := unix.SchedSetaffinity(pid, &cpus); err != nil {
+		errs = append(errs, fmt.Errorf("its CPU affinity: %w", err))
+	}
+	return errors.Join(errs...)
+}
