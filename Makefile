@@ -72,6 +72,8 @@ ifdef IS_ROOT
 	scripts/setup.sh promtool
 	scripts/setup.sh patroni
 	scripts/setup.sh pgbouncer
+	scripts/setup.sh managers
+	scripts/setup.sh race
 endif
 	go test -timeout 20m ./...
 ifndef IS_ROOT

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer|managers
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -51,7 +51,7 @@ lint() {
 	fi
 }
 
-# Go's race detector is linked with cgo.
+# Go's race detector is linked with cgo, and a test compiles a library for the server.
 race() {
 	command -v "$(go env CC)" >/dev/null || apt_install gcc libc6-dev
 }
@@ -106,6 +106,19 @@ pgbouncer() {
 	unpack pgbouncer pgbouncer
 }
 
+# The first two load into Debian's server, so they are installed. Neither starts a service until it is configured.
+managers() {
+	local major
+	major=$(find /usr/lib/postgresql/*/bin/postgres | sort -V | tail -n 1 | cut -d/ -f5)
+	if [[ ! -x /usr/lib/postgresql/$major/bin/repmgr || ! -x /usr/bin/pg_autoctl ]]; then
+		apt_install "postgresql-$major-repmgr" "postgresql-$major-auto-failover" pg-auto-failover-cli
+	fi
+	if [[ ! -x $tools/runit/bin/runsv ]]; then
+		apt-get update -qq
+		unpack runit runit
+	fi
+}
+
 case ${1-} in
 postgres) postgres ;;
 majors) majors ;;
@@ -114,8 +127,9 @@ race) race ;;
 promtool) promtool ;;
 patroni) patroni ;;
 pgbouncer) pgbouncer ;;
+managers) managers ;;
 *)
-	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer" >&2
+	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer|managers" >&2
 	exit 64
 	;;
 esac

@@ -53,6 +53,20 @@ func BenchmarkPlan(b *testing.B) {
 	report(b, "peak-MB", float64(peakKB)/1024, 30)
 }
 
+// BenchmarkCheck is a check whose inputs have not changed since the last one.
+func BenchmarkCheck(b *testing.B) {
+	rig.Real(b)
+	rig.NewCluster(b).Start()
+	twin := rig.NewCluster(b)
+	rig.Pghuge(b, "apply", "--yes").Want(0, "applied")
+	rig.Pghuge(b, "check").Want(0, "unchanged")
+	compare(b, 100, 1,
+		side{"postgres-C", func() []time.Duration {
+			return []time.Duration{timed(b, twin.Command("postgres", "-C", "shared_memory_size_in_huge_pages"))}
+		}},
+		side{"check", func() []time.Duration { return []time.Duration{timed(b, exec.Command("pghuge", "check"))} }})
+}
+
 func BenchmarkTwentyClusters(b *testing.B) {
 	rig.Real(b)
 	rig.NewCluster(b).Start()

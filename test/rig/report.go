@@ -41,6 +41,7 @@ type ClusterReport struct {
 	PageSizeWanted int64  `json:"page_size_wanted_bytes"`
 	SharedMemory   int64  `json:"shared_memory_bytes"`
 	PagesNeeded    int    `json:"pages_needed"`
+	MarginPages    int    `json:"margin_pages"`
 	RestartPending bool   `json:"restart_pending"`
 }
 

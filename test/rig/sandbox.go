@@ -78,7 +78,7 @@ func Real(t testing.TB) {
 	SetPool(t, 0)
 	t.Cleanup(func() {
 		KillWatchdogs(t)
-		Sh(t, "rm -rf /var/lib/pghuge /etc/pghuge /etc/sysctl.d/* /etc/sysctl.conf /etc/postgresql/* /var/lib/postgresql/* /dev/shm/*")
+		Sh(t, "rm -rf /run/pghuge-answers /var/lib/pghuge /etc/pghuge /etc/sysctl.d/* /etc/sysctl.conf /etc/postgresql/* /var/lib/postgresql/* /dev/shm/*")
 		SetPool(t, 0)
 	})
 }
