@@ -16,7 +16,7 @@ import (
 type Attributes struct {
 	// Limits has the soft and the hard limit of each resource, in the kernel's order.
 	Limits []unix.Rlimit `json:"limits,omitempty"`
-	Nice   int         `json:"nice,omitempty"`
+	Nice   int           `json:"nice,omitempty"`
 	// CPUs is a list such as "0-3,8".
 	CPUs string `json:"cpus,omitempty"`
 }

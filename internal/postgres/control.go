@@ -183,10 +183,11 @@ func (c Control) settle(ctx context.Context) (server *Server, err error) {
 	return server, cmp.Or(err, unreachable)
 }
 
-// wait polls until busy returns "".
+// wait polls until busy returns "". It rests far longer than it looks, so as not to take a slow host's CPU from the server.
 func (c Control) wait(ctx context.Context, busy func() string) error {
 	began := time.Now()
 	for {
+		asked := time.Now()
 		what := busy()
 		if what == "" {
 			return nil
@@ -199,7 +200,7 @@ func (c Control) wait(ctx context.Context, busy func() string) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(min(2*time.Millisecond+waited/50, 500*time.Millisecond)):
+		case <-time.After(min(max(2*time.Millisecond+waited/50, 10*time.Since(asked)), 500*time.Millisecond)):
 		}
 	}
 }
