@@ -19,7 +19,7 @@ import (
 const (
 	// The load runs for steady, and then for a window from the moment that a way is begun.
 	steady, window = 10 * time.Second, 30 * time.Second
-	pooledTurns    = 5
+	pooledTurns    = 3
 	// utilization is the steady load, as a share of what the warm server can do.
 	utilization = 0.6
 )

@@ -36,7 +36,7 @@ func TestUnderSystemdAServerComesBackFromAStallAKillAndAFailingUnit(t *testing.T
 		systemctl start pgbouncer`)
 	g.sql(5432, "create table orders (n int)")
 	g.Write("/run/order.sql", "insert into orders values (1) \\watch 0.5\n", 0o644)
-	g.Run("systemd-run --quiet --unit client --uid postgres -p StandardOutput=file:/run/orders " +
+	g.Run("touch /run/orders; systemd-run --quiet --unit client --uid postgres -p StandardOutput=file:/run/orders " +
 		"/usr/lib/postgresql/17/bin/psql -X -v ON_ERROR_STOP=1 -p 6432 -d shop -f /run/order.sql")
 	// The client ends at its first error.
 	writes := func() {

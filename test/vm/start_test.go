@@ -11,7 +11,7 @@ import (
 func TestAUnitThatWouldNotStartItsServerIsRefused(t *testing.T) {
 	g := start(t)
 	pid := g.pid()
-	const dropIns = "/run/systemd/system/" + mainUnit + ".d"
+	const dropIns = "/run/systemd/system/" + mainUnit + ".service.d"
 	for setting, mention := range map[string]string{
 		"EnvironmentFile=/etc/gone": "/etc/gone", "LimitNOFILE=40": "file descriptors",
 	} {
