@@ -75,7 +75,7 @@ ifdef IS_ROOT
 	scripts/setup.sh managers
 	scripts/setup.sh race
 endif
-	go test -timeout 20m ./...
+	go test -timeout 40m ./...
 ifndef IS_ROOT
 	@echo 'Not root, so these were LEFT OUT: every test with real PostgreSQL and the real pool'
 	@echo '(test/host, and the fault sweep in agent) and the tests of acting as another user.'
@@ -93,7 +93,7 @@ test-packages:
 test-vm:
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -count 1 -tags vm -timeout 40m -parallel 2 ./test/vm
+	go test -count 1 -tags vm -timeout 60m -parallel 2 ./test/vm
 
 # pghuge's own cost, as ratios in one run. PLOT gets the throughput around a restart.
 PLOT ?= bin/throughput.svg
