@@ -58,7 +58,7 @@ mutant 6 agent/converge.go 'p.facts, result.Run != nil)' 'p.facts, false)'
 # A rollback leaves the start hook's directory.
 mutant 7 policies/steps_revert.go '.OwnDir = ownDir[path]' '.OwnDir = false'
 # A server that a killed run left down has no watchdog.
-mutant 4 actions/outage.go 'if h.Watch != nil {' 'if false {'
+mutant 4 actions/outage.go 'h.Watch != nil {' 'false {'
 # The last resort leaves out the values that the server was running with.
 mutant 4 actions/service.go 'control.StartWith(ctx, s.Overrides)' 'control.StartWith(ctx, nil)'
 # Work that begins during the checkpoint is not waited for.
@@ -70,6 +70,6 @@ mutant 10 policies/stage_restart.go 'range standbysFirst(g.clusters)' 'range g.c
 # The next server stops before a standby streams again.
 mutant 10 actions/service.go 'if streamed {' 'if streamed && false {'
 # check does not rehearse a start.
-mutant 11 agent/show_status.go 'observe.Look{Rehearse: true}' 'observe.Look{}'
+mutant 11 agent/show_status.go 'Rehearse: true' 'Rehearse: false'
 
 exit "$status"
