@@ -52,12 +52,13 @@ demo: build
 	@scripts/setup.sh pgbouncer
 	@scripts/sandbox.sh scripts/demo.sh $(BIN)
 
+# A cache that is shared with another checkout would report that one's files.
 lint:
 	scripts/setup.sh lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
 	go vet -tags vm,packages ./...
 	go -C tools vet ./...
-	$(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags packages
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags packages
 	shellcheck $(filter-out $(SOURCED),$(SCRIPTS))
 	shellcheck --shell sh $(SOURCED)
 
