@@ -16,6 +16,7 @@ import (
 	"github.com/pghuge/pghuge/internal/bootloader"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/pgbouncer"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/internal/systemd"
@@ -107,8 +108,9 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 			tasks = append(tasks, func() { c.Impact = h.Assess(ctx, c) })
 		}
 	}
+	var poolers map[string]pgbouncer.Survey
 	if l.Assess && l.Only == "" && !o.Policy.NoHold {
-		tasks = append(tasks, func() { f.Poolers = h.poolers(ctx, f.Found, chosen) })
+		tasks = append(tasks, func() { poolers = h.poolers(ctx, f.Found, chosen) })
 	}
 	inParallel(append(tasks, func() { h.surroundings(ctx, &f, l) }))
 	for _, c := range f.Clusters {
@@ -116,7 +118,7 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 			h.Doubt(c)
 		}
 	}
-	f.System.CommandErrs = h.commandErrs(o.Policy)
+	f.Poolers, f.System.CommandErrs = poolers, h.commandErrs(o.Policy)
 	return f, context.Cause(ctx)
 }
 
