@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pghuge/pghuge/internal/command"
 )
@@ -37,14 +39,26 @@ func (h Host) run(ctx context.Context, c *Cluster, p probe) (result command.Resu
 		return result, fmt.Errorf("cannot find the programs of PostgreSQL %d: name their directory with --bindir", c.Version)
 	}
 	return h.Answers.reuse(h, c, p, func() (result command.Result, err error) {
-		// A copy of pg_control taken during a checkpoint can be torn.
-		for range 3 {
-			if result, err = h.runOnce(ctx, c, p); !strings.Contains(result.Stderr, "incorrect checksum in control file") {
-				break
+		// A checkpoint can tear our copy of pg_control, and Patroni empties postgresql.conf before it writes it again.
+		for tries := 1; ; tries++ {
+			before := h.configStamp(c)
+			result, err = h.runOnce(ctx, c, p)
+			torn := strings.Contains(result.Stderr, "incorrect checksum in control file") || h.configStamp(c) != before ||
+				c.Patroni != nil && h.files(c.Instance).Text(c.ConfigFile) == ""
+			if !torn || tries == 3 {
+				return result, err
 			}
+			time.Sleep(50 * time.Millisecond)
 		}
-		return result, err
 	})
+}
+
+func (h Host) configStamp(c *Cluster) string {
+	var stamps strings.Builder
+	for _, path := range slices.Sorted(maps.Keys(c.Config.Files)) {
+		stamp(&stamps, h.files(c.Instance), path)
+	}
+	return stamps.String()
 }
 
 // bulky are the server's own directories, in which a library finds only the names of further directories.
