@@ -41,7 +41,8 @@ func (d *discovery) findRepmgr(c *Cluster) *Failover {
 			r.Config = path
 		}
 	}
-	const byHand = "as %s, `repmgr -f %s service pause`; restart it; `repmgr -f %[2]s service unpause`."
+	const byHand = "as %s, once `repmgr -f %s service status` shows each repmgrd running, " +
+		"`repmgr -f %[2]s service pause`; restart it; `repmgr -f %[2]s service unpause`."
 	if r.Config == "" {
 		return &Failover{Name: "repmgrd", Steps: fmt.Sprintf("With its repmgr.conf: "+byHand, c.Owner.Name, "FILE")}
 	}
@@ -61,24 +62,47 @@ func (r Repmgr) service(ctx context.Context, h Host, i Instance, args ...string)
 	return result.Stdout, err
 }
 
-// IsPaused reports whether repmgrd is paused on every node. That it is on some, or that one does not answer, is an error.
-func (r Repmgr) IsPaused(ctx context.Context, h Host, i Instance) (bool, error) {
-	const name, running, paused = 1, 3, 6
+// These are the columns of `repmgr service status --csv`.
+const nodeName, nodeRole, nodeAnswers, nodeHasDaemon, nodePaused = 1, 2, 3, 4, 6
+
+func (r Repmgr) nodes(ctx context.Context, h Host, i Instance) ([][]string, error) {
 	output, err := r.service(ctx, h, i, "status", "--csv")
 	reader := csv.NewReader(strings.NewReader(output))
 	reader.LazyQuotes = true
 	nodes, _ := reader.ReadAll()
-	if len(nodes) == 0 || len(nodes[0]) <= paused {
-		return false, errors.Join(errors.New("repmgr does not list its nodes"), err)
+	if len(nodes) == 0 || len(nodes[0]) <= nodePaused {
+		return nil, errors.Join(errors.New("repmgr does not list its nodes"), err)
+	}
+	return nodes, nil
+}
+
+// reconnection is how long a repmgrd may take to find its server again, well above the default reconnect_interval.
+const reconnection = 30 * time.Second
+
+// IsPaused reports whether repmgrd is paused on every node. That it is on some, or that one does not answer, is an error.
+//
+// It first waits for the repmgrd of each standby. One whose server has just restarted shows as not running, and until it
+// has connected again it cannot see a pause, and would promote.
+func (r Repmgr) IsPaused(ctx context.Context, h Host, i Instance) (bool, error) {
+	absent := func(node []string) bool {
+		return node[nodeRole] == "standby" && node[nodeAnswers] == "1" && node[nodeHasDaemon] != "1"
+	}
+	nodes, err := r.nodes(ctx, h, i)
+	for began := time.Now(); slices.ContainsFunc(nodes, absent) && time.Since(began) < reconnection; {
+		time.Sleep(200 * time.Millisecond)
+		nodes, err = r.nodes(ctx, h, i)
+	}
+	if err != nil {
+		return false, err
 	}
 	for _, node := range nodes {
-		if node[running] != "1" {
-			return false, fmt.Errorf("repmgr cannot reach its node %s, whose repmgrd could not be paused", node[name])
-		} else if node[paused] != nodes[0][paused] {
+		if node[nodeAnswers] != "1" {
+			return false, fmt.Errorf("repmgr cannot reach its node %s, whose repmgrd could not be paused", node[nodeName])
+		} else if node[nodePaused] != nodes[0][nodePaused] {
 			return false, errors.New("repmgrd is paused on some nodes only, and can only be unpaused on all")
 		}
 	}
-	return nodes[0][paused] == "1", nil
+	return nodes[0][nodePaused] == "1", nil
 }
 
 // SetPaused keeps every repmgrd of the cluster from failing over, or lets it again. It needs the node's own server.

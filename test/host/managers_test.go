@@ -116,6 +116,11 @@ func TestRepmgrdIsPausedForARestartAndAlwaysUnpaused(t *testing.T) {
 	paused := func() string {
 		return primary.SQL("select repmgr.repmgrd_is_paused()") + standby.SQL("select repmgr.repmgrd_is_paused()")
 	}
+	awaitHeldBack := func(times int) {
+		rig.Await(t, "the standby would have been promoted", func() bool {
+			return strings.Count(rig.Read(t, standbysLog), "no failover will be carried out") >= times
+		})
+	}
 	primary.SQL("create table orders (n int)")
 	pooler := rig.StartPgBouncer(t, "nobody", []string{primary.Entry("shop")})
 	load, pid := writers(t, pooler, "shop"), primary.PID()
@@ -124,9 +129,7 @@ func TestRepmgrdIsPausedForARestartAndAlwaysUnpaused(t *testing.T) {
 		WantFinding("warning", "restart-owed", "repmgrd", "--repmgr pause", conf(primary))
 	rig.Equal(t, "the postmaster", primary.PID(), pid)
 	run, resume := stopsSlowly(t, primary, "apply", "--yes", "--repmgr=pause", "--pgdata", primary.DataDir)
-	rig.Await(t, "the standby would have been promoted", func() bool {
-		return strings.Contains(rig.Read(t, standbysLog), "no failover will be carried out")
-	})
+	awaitHeldBack(1)
 	resume()
 	run.Report().Want(0, "applied")
 	primary.WantHuge(true)
@@ -141,7 +144,9 @@ func TestRepmgrdIsPausedForARestartAndAlwaysUnpaused(t *testing.T) {
 	rig.Must(t, primary.Run("repmgr", "-f", conf(primary), "service", "unpause"))
 
 	t.Log("pghuge is killed")
+	// The standby has restarted just before, and its repmgrd must see the pause all the same.
 	run, resume = stopsSlowly(t, primary, "rollback", "--yes", "--all")
+	awaitHeldBack(2)
 	_, _ = run.Process.Kill(), run.Wait()
 	resume()
 	rig.Await(t, "no watchdog is left", func() bool { return rig.Watchdogs(t) == nil })
