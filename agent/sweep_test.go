@@ -93,6 +93,7 @@ func sweep(t *testing.T, victim, kind string) {
 	rig.Real(t)
 	c := rig.NewCluster(t, "shared_buffers = 2MB", "max_connections = 10").Start()
 	c.SQL("create table kept as select 1")
+	rig.Policy(t, "[restart]\nprewarm = false") // it writes nothing, and would run a thousand times
 	files, need := c.Files(), rig.Pghuge(t, "plan").Cluster(c.DataDir).PagesNeeded
 	var f *fault
 	defer func() {
