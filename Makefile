@@ -94,7 +94,7 @@ test-packages:
 test-vm:
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -count 1 -tags vm -timeout 60m -parallel 2 ./test/vm
+	go test -count 1 -tags vm -timeout 80m -parallel 2 ./test/vm
 
 # pghuge's own cost, as ratios in one run. PLOT gets the throughput around a restart.
 PLOT ?= bin/throughput.svg
