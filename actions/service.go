@@ -39,6 +39,8 @@ type Service struct {
 	Prove size.PageSize `json:"prove_bytes,omitempty"`
 	// FreeLate has the old server's small pages freed after the new one is up, and not during the outage.
 	FreeLate bool `json:"free_late,omitempty"`
+	// KeepPages does the same with its huge pages, so that a new server with try finds none.
+	KeepPages bool `json:"keep_pages,omitempty"`
 	// Settings is a digest of all that the start will load, by which the first format's saved plans go stale.
 	Settings string `json:"settings,omitempty"`
 	// LastResort marks a start after which nothing is left to undo. If it fails, the server is started with Overrides.
@@ -156,8 +158,8 @@ func (s *Service) checkpoint(ctx context.Context, h *Host) error {
 
 func (s *Service) drive(ctx context.Context, h *Host) error {
 	control := s.Control(h)
-	if s.FreeLate {
-		release := h.Pin(s.Instance)
+	if s.FreeLate || s.KeepPages {
+		release := h.Pin(s.Instance, s.KeepPages)
 		defer func() {
 			h.Waiting("freeing the old server's memory")
 			release()

@@ -84,7 +84,7 @@ func Undo(f Facts, r Reversal) Decision {
 	}
 	g.changes = func(pools pools, restarts restarts) changes {
 		ch := undoChanges(f, g, r, back, pools, restarts)
-		ch.release = append(edits.passThroughOff(restarts), ch.release...)
+		ch.release = append(edits.passThroughOff(g.clusters, pools, restarts), ch.release...)
 		if !r.Failed {
 			edits.stayOff(g.clusters)
 		}

@@ -44,7 +44,11 @@ func order(
 				resize(peak)
 			}
 			edit(r.cluster)
-			steps = append(steps, r.step(actions.Restart, g))
+			step := r.step(actions.Restart, g)
+			if step.KeepPages = pools.keepOut(g.clusters, restarts, i); step.KeepPages {
+				resize(func(p *pool) size.Pages { return p.ahead(g.clusters, restarts, i) })
+			}
+			steps = append(steps, step)
 			continue
 		}
 		if r.stop {
@@ -59,7 +63,7 @@ func order(
 	return append(steps, c.release...), resizer.findings
 }
 
-func (r restart) step(verb actions.Verb, g goal) actions.Step {
+func (r restart) step(verb actions.Verb, g goal) *actions.Service {
 	policy := g.request.Options.Policy
 	step := &actions.Service{Verb: verb, Instance: r.Instance, Timeout: policy.Timeout, Bounce: r.offer.How}
 	if verb == actions.Start && g.final && r.Abilities().StopAndStart {
@@ -83,7 +87,11 @@ func (r restart) step(verb actions.Verb, g goal) actions.Step {
 		step.Prove = r.Size
 	}
 	// The budget has room for the pool beside the old pages. A cgroup that counts both may not.
-	countsBoth := slices.ContainsFunc(r.Limits, func(l kernel.Limit) bool { return l.Binding && l.PageSize == 0 })
-	step.FreeLate = verb == actions.Restart && r.Server != nil && !r.Server.Huge && !countsBoth
+	step.FreeLate = verb == actions.Restart && r.Server != nil && !r.Server.Huge && !r.limitCountsBoth()
 	return step
+}
+
+// limitCountsBoth reports whether the cluster has a memory limit that counts small and huge pages together.
+func (c *cluster) limitCountsBoth() bool {
+	return slices.ContainsFunc(c.Limits, func(l kernel.Limit) bool { return l.Binding && l.PageSize == 0 })
 }

@@ -20,6 +20,11 @@ type restart struct {
 	clients *Clients
 }
 
+// wouldReturn reports whether a server that leaves goes back to try, and cannot be held stopped while the pool shrinks.
+func (r restart) wouldReturn() bool {
+	return r.leaves && r.Mode == pgconf.Try && !r.Abilities().StopAndStart
+}
+
 // restarts is in the order in which they happen.
 type restarts []restart
 

@@ -104,6 +104,30 @@ func (p *pool) during(clusters []*cluster, all restarts, i int, stopFirst bool) 
 	}
 }
 
+// ahead is the count just before one of the restarts, once the pages that the earlier ones left have been given back.
+func (p *pool) ahead(clusters []*cluster, all restarts, i int) size.Pages {
+	if !p.resizable() {
+		return p.Pages()
+	}
+	return max(p.after, p.required(clusters, all[:i], nil))
+}
+
+// keepOut reports whether the server of one of the restarts, which would take the pages again, finds too few
+// so long as we hold on to its old ones.
+func (ps pools) keepOut(clusters []*cluster, all restarts, i int) bool {
+	r := all[i]
+	// Resident is known only with the right to open the segment.
+	if !r.wouldReturn() || r.Server.Segment.Resident == 0 || r.limitCountsBoth() {
+		return false
+	}
+	p := ps.of(r.configured)
+	idle := p.ahead(clusters, all, i) - p.Held()
+	for _, earlier := range all[:i] {
+		idle += earlier.Server.Holds(p.Size)
+	}
+	return idle < r.configured.Cover(r.Need.Bytes)
+}
+
 // resizable reports whether this run may change the pool.
 func (p *pool) resizable() bool { return p.Managed && !p.Deferred }
 

@@ -128,11 +128,11 @@ func (e patroniYAML) revert(c *cluster, past []actions.Past) {
 	}
 }
 
-// passThroughOff is for a server that returns to try and cannot be held stopped while the pool shrinks.
+// passThroughOff is for a server that would take the pages again, and that nothing else keeps out of the pool.
 // It is restarted with off, and the steps that are returned give it try back after the shrinking.
-func (e *settingsEditor) passThroughOff(restarts restarts) (after []actions.Step) {
-	for _, r := range restarts {
-		if !r.leaves || r.Mode != pgconf.Try || r.Abilities().StopAndStart || !r.Abilities().WritesSettings {
+func (e *settingsEditor) passThroughOff(clusters []*cluster, pools pools, restarts restarts) (after []actions.Step) {
+	for i, r := range restarts {
+		if !r.wouldReturn() || !r.Abilities().WritesSettings || pools.keepOut(clusters, restarts, i) {
 			continue
 		}
 		off, err := patroniYAML{e}.edit(r.cluster, patroni.Edit{Name: "huge_pages", Value: patroni.Interim}, false)

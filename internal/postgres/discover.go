@@ -89,8 +89,9 @@ type discovery struct {
 	clusters  map[string]*Cluster
 	strangers []Stranger
 	// unmatched has the users of the postmasters whose data directories cannot be seen.
-	unmatched      map[int]bool
-	patroniDaemons func() []daemon
+	unmatched          map[int]bool
+	patroniDaemons     func() []daemon
+	pacemakerResources func() []resource
 }
 
 // Discover finds the clusters of the host, running or stopped. It runs nothing of theirs.
@@ -99,6 +100,7 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 		Host: h, ctx: ctx, allowed: map[int]bool{}, unmatched: map[int]bool{}, users: map[string]safefile.User{},
 		clusters: map[string]*Cluster{}, patroniDaemons: sync.OnceValue(func() []daemon { return h.daemons(true) }),
 	}
+	d.pacemakerResources = sync.OnceValue(d.askPacemaker)
 	units := d.readUnits()
 	d.allow(q.Owners...)
 	d.addMembers()

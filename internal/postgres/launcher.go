@@ -14,6 +14,7 @@ type Launcher string
 // launchers is every way of running a server. Of those that run a cluster, the first is its launcher.
 var launchers = []launcher{
 	patroniLauncher{},
+	pacemakerLauncher{},
 	supervisorLauncher{},
 	failoverLauncher{},
 	unitLauncher{},

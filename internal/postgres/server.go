@@ -72,8 +72,9 @@ func (h Host) Server(i Instance) *Server {
 func (i Instance) runsAs(p process) bool { return p.user.UID == i.Owner.UID && p.cwd == i.DataDir }
 
 // Pin keeps the server's shared memory allocated until release, even once the server has gone.
-func (h Host) Pin(i Instance) (release func()) {
-	if s := h.Server(i); s != nil && !s.Huge {
+// It does nothing unless the server is on the kind of pages that huge says.
+func (h Host) Pin(i Instance, huge bool) (release func()) {
+	if s := h.Server(i); s != nil && s.Huge == huge {
 		// O_PATH holds the file behind the mapping, and gives no access to it.
 		if fd, err := unix.Open(h.Root.Path(s.segmentFile()), unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
 			return func() { _ = unix.Close(fd) }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,18 +34,6 @@ func daemon(t *testing.T, cmd *exec.Cmd) string {
 	return log.Name()
 }
 
-// printedSteps lists the commands in the fix of a restart that is owed.
-func printedSteps(report rig.Report) (commands []string) {
-	for _, f := range report.Findings {
-		for _, m := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(f.Fix, -1) {
-			if f.ID == "restart-owed" {
-				commands = append(commands, m[1])
-			}
-		}
-	}
-	return commands
-}
-
 func awaitRestart(t *testing.T, c *rig.Cluster, restart func()) {
 	t.Helper()
 	old := c.PID()
@@ -64,7 +51,7 @@ func TestUnderRunitThePagesComeAndGoByThePrintedSteps(t *testing.T) {
 	files := c.Files()
 	follow := func(report rig.Report) {
 		t.Helper()
-		awaitRestart(t, c, func() { rig.Sh(t, `PATH=$1; `+printedSteps(report)[0], runit) })
+		awaitRestart(t, c, func() { rig.Sh(t, `PATH=$1; `+report.PrintedSteps(c.DataDir)[0], runit) })
 	}
 
 	follow(apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting"))
@@ -157,28 +144,78 @@ func TestRepmgrdIsPausedForARestartAndAlwaysUnpaused(t *testing.T) {
 	rig.Equal(t, "the standby", standby.SQL("select pg_is_in_recovery(), count(*) from orders"), fmt.Sprint("t|", commits))
 }
 
-func TestPgAutoFailoversServerIsLeftToIt(t *testing.T) {
-	rig.Real(t)
-	c := rig.NewCluster(t)
-	program := needs(t, "/usr/bin/pg_autoctl")
-	rig.Must(t, os.RemoveAll(c.DataDir))
-	autoctl := func(args ...string) *exec.Cmd {
-		cmd := c.Command("")
-		cmd.Path, cmd.Err, cmd.Args = program, nil, append([]string{program}, args...)
-		cmd.Env = append(cmd.Env, "HOME=/var/lib/postgresql", "XDG_RUNTIME_DIR=/run/postgresql")
-		return cmd
-	}
-	awaitRestart(t, c, func() {
-		daemon(t, autoctl("create", "monitor", "--run", "--no-ssl", "--auth=trust", "--hostname=localhost",
-			"--listen=localhost", "--pgctl", c.BinDir+"/pg_ctl", "--pgport", fmt.Sprint(c.Port)))
+// autoctl is a node of pg_auto_failover's, or its monitor.
+type autoctl struct {
+	*rig.Cluster
+	t *testing.T
+}
+
+func newAutoctl(t *testing.T, create ...string) autoctl {
+	n := autoctl{rig.NewCluster(t), t}
+	rig.Must(t, os.RemoveAll(n.DataDir))
+	awaitRestart(t, n.Cluster, func() {
+		daemon(t, n.shell(fmt.Sprintf("exec pg_autoctl create %s --run --no-ssl --auth=trust --hostname=localhost "+
+			"--listen=localhost --pgctl %s/pg_ctl --pgport %d", strings.Join(create, " "), n.BinDir, n.Port)))
 	})
-	rig.Await(t, "it is set up", func() bool { return autoctl("show", "state").Run() == nil })
-	pid := c.PID()
-	apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting").
-		WantFinding("warning", "restart-owed", "pg_autoctl enable maintenance")
-	rig.Equal(t, "the postmaster", c.PID(), pid)
-	awaitRestart(t, c, func() { rig.Must(t, c.Run("pg_ctl", "stop", "-W")) })
-	c.WantHuge(true)
+	return n
+}
+
+func (n autoctl) shell(script string) *exec.Cmd {
+	needs(n.t, "/usr/bin/pg_autoctl")
+	cmd := n.Command("")
+	cmd.Path, cmd.Err, cmd.Args = "/bin/sh", nil, []string{"sh", "-c", script}
+	cmd.Env = append(cmd.Env, "HOME=/var/lib/postgresql", "XDG_RUNTIME_DIR=/run/postgresql")
+	return cmd
+}
+
+// follow runs the steps that a report prints for this node.
+func (n autoctl) follow(report rig.Report) {
+	n.t.Helper()
+	awaitRestart(n.t, n.Cluster, func() {
+		for _, step := range report.PrintedSteps(n.DataDir) {
+			if strings.Contains(step, "pg_ctl stop") && n.PID() == 0 {
+				continue
+			}
+			if out, err := n.shell(step).CombinedOutput(); err != nil {
+				n.t.Fatalf("%s: %v\n%s", step, err, out)
+			}
+		}
+	})
+	n.WantHuge(true)
+}
+
+func TestPgAutoFailoversNodesMoveByThePrintedSteps(t *testing.T) {
+	rig.Real(t)
+	monitor := newAutoctl(t, "monitor")
+	awaitStates := func(want string) {
+		t.Helper()
+		rig.Await(t, "the nodes are "+want, func() bool {
+			time.Sleep(200 * time.Millisecond)
+			out, _ := monitor.Command("psql", "-XAtd", "pg_auto_failover", "-c", "select string_agg(reportedstate::text, ' ' "+
+				"order by nodeid) || '.' from pgautofailover.node where reportedstate = goalstate").Output()
+			return strings.TrimSpace(string(out)) == want+"."
+		})
+	}
+	rig.Await(t, "it is set up", func() bool { return monitor.shell("pg_autoctl show state").Run() == nil })
+	uri := fmt.Sprintf("--monitor=postgres://autoctl_node@localhost:%d/pg_auto_failover", monitor.Port)
+	primary := newAutoctl(t, "postgres", uri)
+	awaitStates("single")
+	standby := newAutoctl(t, "postgres", uri)
+	awaitStates("primary secondary")
+	primary.SQL("create table orders as select 1")
+
+	pids := func() string { return fmt.Sprint(monitor.PID(), primary.PID(), standby.PID()) }
+	before := pids()
+	owed := apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting setting setting")
+	rig.Equal(t, "the postmasters", pids(), before)
+
+	standby.follow(owed)
+	awaitStates("primary secondary")
+	primary.follow(owed)
+	awaitStates("secondary primary")
+	monitor.follow(owed)
+	rig.Equal(t, "the new primary", standby.SQL("select pg_is_in_recovery(), count(*) from orders"), "f|1")
+	apply(t, "--detailed-exitcode").Want(0, "unchanged")
 }
 
 func TestAPacemakerResourceGetsNoRestartAndOnASharedDiskNoSetting(t *testing.T) {
@@ -209,7 +246,7 @@ func TestAServerThatFailoverManagerWatchesIsRestartedOnlyWithoutItsAgent(t *test
 	rig.Sh(t, "ln -s /usr/bin/tail /var/lib/postgresql/java")
 	agent := exec.Command("/var/lib/postgresql/java", "-f", properties)
 	daemon(t, agent)
-	steps := printedSteps(apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting"))
+	steps := apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting").PrintedSteps(c.DataDir)
 	rig.Equal(t, "the steps", strings.Join(steps, "; "), "systemctl stop edb-efm-4.9; systemctl start edb-efm-4.9")
 	rig.Must(t, agent.Process.Kill())
 	apply(t).Want(0, "applied").WantSteps("restart")

@@ -42,8 +42,9 @@ func TestPatroniMembersThatCannotSimplyBeRestarted(t *testing.T) {
 	replica.WantHuge(true)
 	apply(t, only).Want(0, "unchanged")
 
-	rollback(t).Want(0, "applied").WantSteps("patroni-setting patroni-setting restart pool patroni-setting file")
+	rollback(t).Want(0, "applied").WantSteps("patroni-setting pool restart pool file")
 	replica.WantHuge(false)
+	replica.WantNothingPending()
 	wantUnnoticed(t, pooler, readers)
 	rig.Equal(t, "the YAML", rig.Read(t, replica.YAML), yaml)
 	rig.Equal(t, "the pool", rig.Pool(t), 0)

@@ -129,6 +129,22 @@ func (m *Member) await(path, text string) {
 	Await(m.t, path+" says "+text, func() bool { return strings.Contains(m.Call("GET", path, ""), text) })
 }
 
+// SetDCS changes the cluster's configuration, and waits until this member has taken up a text of it.
+func (m *Member) SetDCS(patch, text string) {
+	m.Call("PATCH", "/config", patch)
+	Await(m.t, "the member has "+text, func() bool {
+		saved, _ := os.ReadFile(m.DataDir + "/patroni.dynamic.json")
+		return strings.Contains(string(saved), text)
+	})
+}
+
+// WantNothingPending asserts that neither Patroni nor the server has a setting that waits for a restart.
+func (m *Member) WantNothingPending() {
+	m.t.Helper()
+	Equal(m.t, "the pending settings", m.SQL("select name from pg_settings where pending_restart"), "")
+	Equal(m.t, "Patroni's pending restart", strings.Contains(m.Call("GET", "/patroni", ""), "pending_restart"), false)
+}
+
 // SetPause pauses or resumes the cluster.
 func (m *Member) SetPause(paused bool) {
 	m.Call("PATCH", "/config", fmt.Sprintf(`{"pause": %t}`, paused))

@@ -3,6 +3,7 @@ package rig
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -178,4 +179,20 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s is %v, want %v", what, got, want)
 	}
+}
+
+// PrintedSteps lists the commands in the fix of the restart that a cluster owes.
+func (r Report) PrintedSteps(cluster string) (commands []string) {
+	r.t.Helper()
+	for _, f := range r.Findings {
+		for _, m := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(f.Fix, -1) {
+			if f.ID == "restart-owed" && f.Cluster == cluster {
+				commands = append(commands, m[1])
+			}
+		}
+	}
+	if commands == nil {
+		r.t.Fatalf("no steps are printed for %s:\n%s", cluster, r.Stdout)
+	}
+	return commands
 }

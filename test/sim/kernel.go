@@ -26,10 +26,12 @@ type Kernel struct {
 	// contiguous is how many huge pages the state of memory allows.
 	contiguous int
 	boots      int
+	// pinned is the pages of a stopped server whose segment is still open.
+	pinned int
 }
 
 func (h *Host) held() int {
-	held := h.Kernel.Others
+	held := h.Kernel.Others + h.Kernel.pinned
 	for _, c := range h.Clusters {
 		held += c.Holds()
 	}

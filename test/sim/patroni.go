@@ -87,7 +87,11 @@ func (c *Cluster) memberState(healthy string) string {
 func (c *Cluster) command(r *http.Request) int {
 	var filter struct{ Role string }
 	_ = json.NewDecoder(r.Body).Decode(&filter)
-	defer c.supervise()
+	defer func() {
+		c.supervise()
+		c.host.Kernel.pinned = 0
+		c.host.publish()
+	}()
 	switch path := r.URL.Path; {
 	case c.host.current.refuses(Control, "POST "+path):
 		return http.StatusInternalServerError

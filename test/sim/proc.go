@@ -2,7 +2,9 @@ package sim
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -59,7 +61,16 @@ func (h *Host) showSegment(s *Server) {
 	h.write(procDir(s.PID)+"/smaps", fmt.Sprintf(
 		"%s rw-s 00000000 00:01 1024 %s (deleted)\nSize: %d kB\nKernelPageSize: %d kB\n",
 		addresses, name, length<<10, pageKB))
-	h.link(procDir(s.PID)+"/map_files/"+addresses, string(h.base)+residentFile)
+	h.mkdir(procDir(s.PID) + "/map_files")
+	check(os.Link(string(h.base)+residentFile, h.dir+procDir(s.PID)+"/map_files/"+addresses))
+}
+
+// isPinned reports whether pghuge, which runs in this process, has the server's segment open.
+func (h *Host) isPinned(s *Server) bool {
+	return slices.ContainsFunc(must(filepath.Glob("/proc/self/fd/*")), func(fd string) bool {
+		target, _ := os.Readlink(fd)
+		return strings.HasPrefix(target, h.dir+procDir(s.PID)+"/map_files/")
+	})
 }
 
 // showChildren brings the server's processes in line with what it does. One that stays keeps its pid.

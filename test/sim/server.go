@@ -114,6 +114,9 @@ func (c *Cluster) stop() {
 }
 
 func (c *Cluster) exit() {
+	if c.Server.Pages > 0 && c.host.isPinned(c.Server) {
+		c.host.Kernel.pinned = c.Server.Pages
+	}
 	c.host.remove(c.DataDir + "/postmaster.pid")
 	c.host.remove(procDir(c.Server.PID))
 	c.Server = nil

@@ -105,8 +105,8 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 	rig.Equal(t, "the leader's postmaster", g.pid(), leader)
 	rig.Equal(t, "the leader's role", report.Cluster("17/main").Patroni.Role, "leader")
 	rig.Equal(t, "the pool", g.pool(), report.Cluster("17/main").PagesNeeded+report.Cluster("lab/b").PagesNeeded)
-	g.Run("! curl -sf http://127.0.0.1:8008/config | grep huge_pages && ! grep huge_pages " +
-		"/etc/postgresql/17/main/postgresql.base.conf")
+	rig.Equal(t, "huge_pages in the DCS or in what replicas copy", strings.Contains(
+		g.Run("curl -sf http://127.0.0.1:8008/config; cat /etc/postgresql/17/main/postgresql.base.conf"), "huge_pages"), false)
 
 	report = pghuge("apply --yes --detailed-exitcode --patroni-leader switchover").Want(0, "applied").WantSteps("restart")
 	g.wantHuge("on")
@@ -123,6 +123,8 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 	g.wantHuge("off")
 	rig.Equal(t, "the leader after the rollback",
 		g.sql(5433, "select current_setting('huge_pages_status'), pg_is_in_recovery()"), "off|f")
+	rig.Equal(t, "a pending restart", strings.Contains(g.Run("curl -sf http://127.0.0.1:8008/patroni; "+
+		"curl -skf https://127.0.0.1:8009/patroni"), "pending_restart"), false)
 	rig.Equal(t, "the pool after the rollback", g.pool(), 0)
 	rig.Equal(t, "the members' files", g.Run(yamls), original)
 	rig.Equal(t, "the units' starts", g.Run(units), invocations)
@@ -137,6 +139,23 @@ func TestPatroniMembersMoveWithOneSwitchoverAndNoLostWrite(t *testing.T) {
 			t.Fatalf("the acknowledged write %s is lost", number)
 		}
 	}
+
+	// One member moves now, although it does not stream, and the other when the host boots.
+	g.Run(`echo 'tags: {nostream: true}' >>/etc/patroni/a.yml; systemctl reload patroni@a
+		timeout 100 sh -c 'while pgrep -f "[w]alreceiver"; do sleep 2; done'`)
+	g.awaitPatroni("https://127.0.0.1:8009/cluster", "nostream")
+	pghuge("apply --yes --cluster 17/main").Want(0, "applied").WantSteps("pool file patroni-setting restart")
+	pghuge("apply --yes --at-boot --detailed-exitcode").Want(3, "applied")
+	g.Run(`sed -i /nostream/d /etc/patroni/a.yml; echo manual >/etc/postgresql/17/main/start.conf
+		systemctl enable --no-reload pghuge.service etcd patroni@a patroni@b
+		systemctl stop patroni@a patroni@b`)
+	g.Reboot()
+	g.awaitPatroni("http://127.0.0.1:8008/cluster", "streaming")
+	for _, port := range []int{5432, 5433} {
+		rig.Equal(t, "a member after the reboot",
+			g.sql(port, "select current_setting('huge_pages'), current_setting('huge_pages_status')"), "on|on")
+	}
+	pghuge("apply --yes --detailed-exitcode").Want(0, "unchanged")
 	rig.Equal(t, "the password in the output or the journal",
 		strings.Contains(strings.Join(outputs, "")+g.Run("cat /var/lib/pghuge/*"), rig.Secret), false)
 }

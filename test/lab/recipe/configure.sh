@@ -105,7 +105,7 @@ trim_boot() {
 }
 
 switch_off_extras() {
-	systemctl disable etcd.service patroni.service pgbouncer.service tuned.service
+	systemctl disable corosync.service pacemaker.service etcd.service patroni.service pgbouncer.service tuned.service
 	touch /etc/cloud/cloud-init.disabled
 	write /etc/cloud/cloud.cfg.d/99-lab.cfg <<-END
 		datasource_list: [NoCloud, None]
