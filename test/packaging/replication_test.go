@@ -80,7 +80,7 @@ func controllerOf(t *testing.T, hosts ...[]*rig.Cluster) *Controller {
 			inventory += fmt.Sprintf("        - !unsafe %q\n", cluster.DataDir)
 		}
 	}
-	takeEvents(t)
+	rig.Sh(t, `truncate --no-create --size 0 "$1"`, sharedLog)
 	return NewController(t, inventory)
 }
 

@@ -131,7 +131,7 @@ func (m *Member) await(path, text string) {
 
 // SetDCS changes the cluster's configuration, and waits until this member has taken up a text of it.
 func (m *Member) SetDCS(patch, text string) {
-	m.Call("PATCH", "/config", patch)
+	Await(m.t, "the DCS is changed", func() bool { return m.Call("PATCH", "/config", patch) != "" })
 	Await(m.t, "the member has "+text, func() bool {
 		saved, _ := os.ReadFile(m.DataDir + "/patroni.dynamic.json")
 		return strings.Contains(string(saved), text)
