@@ -104,6 +104,7 @@ type RefusedError struct {
 	Status  int
 	Reason  string
 	// Undecided says that Patroni only stopped waiting for a switchover or a start, which may still happen.
+	// A start that outlasts primary_start_timeout is not told from one that has failed.
 	Undecided bool
 }
 

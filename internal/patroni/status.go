@@ -14,7 +14,9 @@ type Status struct {
 	// Serves is set if it runs as the leader or streams as a replica, and has told the DCS so.
 	// That takes until its next cycle, and the next member's run goes by the DCS.
 	Serves bool
-	Paused bool
+	// Starting is set until Patroni has seen its server come up, or fail to.
+	Starting bool
+	Paused   bool
 	// Leader names the cluster's leader if it has a healthy one.
 	Leader string
 	// Candidates counts the other members that could take the lead, and Synchronous those of them that are so.
@@ -50,7 +52,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 
 	// Before 3.0.4 Patroni does not say whether a replica streams.
 	silent := own.Patroni.Version < "3.0.4" && own.Patroni.Version[1:min(2, len(own.Patroni.Version))] == "."
-	s := Status{Paused: cluster.Pause, RestartPending: own.Pending}
+	s := Status{Paused: cluster.Pause, RestartPending: own.Pending, Starting: strings.HasSuffix(own.State, "starting")}
 	for _, m := range cluster.Members {
 		leads := m.Role == "leader" || m.Role == "standby_leader"
 		healthy := m.State == "streaming" || m.State == "running" && (leads || silent) ||

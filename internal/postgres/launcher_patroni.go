@@ -126,14 +126,20 @@ func (l patroniLauncher) restart(ctx context.Context, c Control, old *Server) (*
 		c.Waiting("restarting through Patroni")
 		err = api.Restart(request, c.How == AsReplica)
 	}
-	// A broken connection says nothing either way.
-	if refused, ok := errors.AsType[*patroni.RefusedError](err); ok && !refused.Undecided {
+	// A broken connection says nothing either way, and Patroni calls a slow start a failed one.
+	if refused, ok := errors.AsType[*patroni.RefusedError](err); ok && !refused.Undecided && !c.comesUp(ctx, old) {
 		if text := log(ctx); text != "" {
 			err = fmt.Errorf("%w: %s", err, text)
 		}
 		return nil, err
 	}
 	return l.awaitMember(ctx, c, api, old)
+}
+
+// comesUp reports whether a server other than old is starting, and lives through that or outlasts the wait.
+func (c Control) comesUp(ctx context.Context, old *Server) bool {
+	server, err := c.settle(ctx)
+	return err != nil || server != nil && (old == nil || server.PID != old.PID)
 }
 
 // awaitMember waits for a server other than old that leads or streams. Patroni starts it, and keeps trying.

@@ -132,6 +132,15 @@ func (c Control) Reload(ctx context.Context, name, value string) error {
 	}
 	api, err := c.patroniAPI()
 	if err == nil {
+		// What Patroni reads while its server is starting, it does not write.
+		err = c.wait(ctx, func() string {
+			if status, _ := api.Status(ctx); status.Starting && c.Server(c.Instance) != nil {
+				return "starting up or replaying WAL"
+			}
+			return ""
+		})
+	}
+	if err == nil {
 		err = api.Reload(ctx)
 	}
 	if err == nil {

@@ -36,7 +36,8 @@ func TestThePatroniPlaybookMovesRealMembersAndARollbackLeavesNothingPending(t *t
 	const hosts = "--extra-vars=pghuge_hosts=postgresql"
 	c.Play("pghuge.postgresql.patroni", hosts).WantChanged(3)
 	rig.Equal(t, "the replica's starts", starts()-before, 1)
-	rig.Equal(t, "Patroni having given up on that start", strings.Contains(rig.Read(t, replica.Log), "still starting"), true)
+	rig.Equal(t, "Patroni having given up on that start",
+		strings.Contains(rig.Read(t, replica.Log), "Still starting up"), true)
 	rig.Equal(t, "the new leader", replica.SQL("select pg_is_in_recovery(), count(*) from orders"), "f|1")
 	rig.Equal(t, "the old leader", leader.SQL("select pg_is_in_recovery(), current_setting('max_connections')"), "t|700")
 	for _, m := range members {
