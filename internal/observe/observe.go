@@ -145,14 +145,15 @@ func (h Host) surroundings(ctx context.Context, f *policies.Facts, l Look) {
 
 	// On Debian, dracut's files may be there while initramfs-tools builds the initramfs.
 	usesDracut := h.Root.Exists("/usr/bin/dracut") && !h.Root.Exists("/usr/sbin/mkinitramfs")
+	units := systemd.ReadIndex(h.Root)
 	f.System = policies.System{
-		Systemd: h.Systemd != nil, Guard: systemd.Enabled(h.Root, "pghuge-guard.service"), TooEarly: map[string]bool{},
+		Systemd: h.Systemd != nil, Guard: units.Enabled("pghuge-guard.service"), TooEarly: map[string]bool{},
 		LeakyInitramfs: usesDracut && !h.Root.Exists("/usr/lib/dracut/modules.d/99pghuge"),
 	}
 	f.System.HookCommand, f.System.HookErr = h.quotedHookCommand()
 	f.Safeguards = policies.Safeguards{
 		Hooked: map[string]bool{}, Overcommit: map[size.PageSize]size.Pages{},
-		BootService: h.Systemd != nil && systemd.Enabled(h.Root, "pghuge.service"),
+		BootService: h.Systemd != nil && units.Enabled("pghuge.service"),
 	}
 	for _, pool := range f.Kernel.Pools {
 		f.Safeguards.Overcommit[pool.Size] = kernel.ReadOvercommit(h.Root, pool.Size)

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/systemd"
 )
 
 // maxClusters bounds the work that a run takes on.
@@ -82,7 +83,8 @@ func (f Found) Names(dir string, c *Cluster) bool {
 
 type discovery struct {
 	Host
-	ctx context.Context
+	ctx   context.Context
+	units systemd.Index
 	// allowed holds the owners that count, and users every account looked up so far.
 	allowed   map[int]bool
 	users     map[string]safefile.User
@@ -98,8 +100,9 @@ type discovery struct {
 func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 	d := &discovery{
 		Host: h, ctx: ctx, allowed: map[int]bool{}, unmatched: map[int]bool{}, users: map[string]safefile.User{},
-		clusters: map[string]*Cluster{}, patroniDaemons: sync.OnceValue(func() []daemon { return h.daemons(true) }),
+		clusters: map[string]*Cluster{}, units: systemd.ReadIndex(h.Root),
 	}
+	d.patroniDaemons = sync.OnceValue(func() []daemon { return h.daemons(d.units, true) })
 	d.pacemakerResources = sync.OnceValue(d.askPacemaker)
 	units := d.readUnits()
 	d.allow(q.Owners...)

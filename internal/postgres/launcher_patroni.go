@@ -8,6 +8,7 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/patroni"
+	"github.com/pghuge/pghuge/internal/systemd"
 )
 
 // ByPatroni is Patroni's REST API.
@@ -166,7 +167,7 @@ func (patroniLauncher) awaitMember(ctx context.Context, c Control, api *patroni.
 
 // patroniAPI finds the member's REST API afresh, since its credentials are stored nowhere.
 func (c Control) patroniAPI() (*patroni.API, error) {
-	m, _ := c.findMember(c.Instance, c.daemons(true))
+	m, _ := c.findMember(c.Instance, c.daemons(systemd.ReadIndex(c.Root), true))
 	if m == nil {
 		return nil, errNoMember
 	}

@@ -115,7 +115,7 @@ func forwarded(args []string) (options []string) {
 
 // readUnits reads the services of the PGDG, RHEL and EDB packages, and copies of them.
 func (d *discovery) readUnits() (units []systemd.Unit) {
-	for _, name := range append(systemd.Services(d.Root, "postgres*"), systemd.Services(d.Root, "edb-[ap][sg]*")...) {
+	for _, name := range append(d.units.Services("postgres*"), d.units.Services("edb-[ap][sg]*")...) {
 		unit, err := systemd.ReadUnit(d.Root, name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			d.ignore(name, Unusable, err)
@@ -200,7 +200,7 @@ func (d *discovery) fromUnit(unit systemd.Unit) {
 	case errors.Is(err, fs.ErrNotExist): // installed, and initdb has not been run
 	case err != nil:
 		d.ignore(unit.Name, Unusable, err)
-	case c.unit == nil || systemd.Enabled(d.Root, unit.Name):
+	case c.unit == nil || d.units.Enabled(unit.Name):
 		d.attach(c, unit)
 	}
 }
@@ -223,7 +223,7 @@ func (d *discovery) attachNamedUnit(c *Cluster, name string) bool {
 func (d *discovery) attach(c *Cluster, unit systemd.Unit) {
 	l := d.launchOf(unit, c.Owner)
 	c.Unit, c.unit = unit.Name, &unit
-	c.AtBoot = c.AtBoot || systemd.Enabled(d.Root, unit.Name)
+	c.AtBoot = c.AtBoot || d.units.Enabled(unit.Name)
 	c.Home, c.BinDir = cmp.Or(l.home, c.Home), cmp.Or(l.binDir, c.BinDir)
 	if l.binDir != "" {
 		c.Options, c.Env = nil, l.env

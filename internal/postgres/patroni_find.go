@@ -24,8 +24,8 @@ type daemon struct {
 }
 
 // daemons lists the Patroni configurations of the host. Looking at every process is left to hosts with a sign of Patroni.
-func (h Host) daemons(signs bool) (all []daemon) {
-	for _, name := range systemd.Services(h.Root, "patroni*") {
+func (h Host) daemons(units systemd.Index, signs bool) (all []daemon) {
+	for _, name := range units.Services("patroni*") {
 		unit, err := systemd.ReadUnit(h.Root, name)
 		if err != nil {
 			continue
@@ -33,7 +33,7 @@ func (h Host) daemons(signs bool) (all []daemon) {
 		env := unit.Environment(h.Root.As(h.maybeUser(unit.Value("User"))))
 		if path := configArgument(unit.Command(env), "/"); path != "" {
 			all = append(all, daemon{path: path, env: env, user: unit.Value("User"),
-				enabled: systemd.Enabled(h.Root, name), fromRoot: true})
+				enabled: units.Enabled(name), fromRoot: true})
 		}
 	}
 	for _, path := range h.Root.Glob("/etc/patroni/*.y*ml") {
@@ -110,12 +110,12 @@ var errNoMember = errors.New("cannot find a Patroni configuration file that name
 
 // addMembers lets the users of Patroni's units count, and adds the clusters that only an enabled one names.
 func (d *discovery) addMembers() {
-	for _, name := range append(systemd.Services(d.Root, "patroni*"), "patroni@any.service") {
+	for _, name := range append(d.units.Services("patroni*"), "patroni@any.service") {
 		if unit, err := systemd.ReadUnit(d.Root, name); err == nil {
 			d.allow(unit.Value("User"))
 		}
 	}
-	for _, daemon := range d.daemons(false) {
+	for _, daemon := range d.daemons(d.units, false) {
 		owner, err := d.user(cmp.Or(daemon.user, "root"))
 		if err != nil || !daemon.enabled {
 			continue

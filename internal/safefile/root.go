@@ -93,6 +93,19 @@ func (r Root) Glob(pattern string) []string {
 	return matches
 }
 
+// List names the entries of dir, in no order. It has none if it cannot be read.
+func (r Root) List(dir string) []string {
+	names, _ := get(r, func() ([]string, error) {
+		f, err := os.OpenFile(r.Path(dir), os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = f.Close() }()
+		return f.Readdirnames(0)
+	})
+	return names
+}
+
 // ListFiles names the entries of dir that are not directories, sorted.
 func (r Root) ListFiles(dir string) ([]string, error) {
 	return get(r, func() (names []string, err error) {

@@ -29,31 +29,6 @@ type Unit struct {
 
 type option struct{ name, value, file string }
 
-// Services names the installed services whose names match a glob, without templates.
-func Services(root safefile.Root, glob string) []string {
-	names := map[string]bool{}
-	for _, dir := range unitDirs {
-		for _, file := range slices.Concat(root.Glob(dir+"/"+glob+".service"),
-			root.Glob(dir+"/*.wants/"+glob+".service")) {
-			if !strings.HasSuffix(file, "@.service") {
-				names[path.Base(file)] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(names))
-}
-
-// Enabled reports whether something pulls the unit in at boot.
-func Enabled(root safefile.Root, name string) bool {
-	return slices.ContainsFunc(unitDirs, func(dir string) bool {
-		linkDirs := slices.Concat(root.Glob(dir+"/*.wants"), root.Glob(dir+"/*.requires"))
-		return slices.ContainsFunc(linkDirs, func(wants string) bool {
-			_, err := root.Readlink(wants + "/" + name)
-			return err == nil
-		})
-	})
-}
-
 // Template is "a@.service" for "a@b.service", and name itself for a plain unit.
 func Template(name string) string {
 	if prefix, _, ok := strings.Cut(name, "@"); ok {

@@ -176,9 +176,10 @@ func TestServicesIncludeEnabledInstancesAndNoTemplate(t *testing.T) {
 		lib + "cron.service": "",
 		"/run/systemd/generator/postgresql.service.wants/postgresql@17-main.service": "-> " + lib + "postgresql@.service",
 	}.tree(t)
-	got := Services(root, "postgres*")
-	if !slices.Equal(got, []string{"postgresql.service", "postgresql@17-main.service"}) || Enabled(root, got[0]) ||
-		!Enabled(root, got[1]) {
+	index := ReadIndex(root)
+	got := index.Services("postgres*")
+	if !slices.Equal(got, []string{"postgresql.service", "postgresql@17-main.service"}) || index.Enabled(got[0]) ||
+		!index.Enabled(got[1]) {
 		t.Errorf("got %q, or the wrong one is enabled", got)
 	}
 }
