@@ -59,7 +59,7 @@ func (g guest) startPacemaker() {
 		sed -i 's/name: node1/name: lab/' /etc/corosync/corosync.conf
 		install -o hacluster -g haclient -m 600 /tmp/cib.xml /var/lib/pacemaker/cib/cib.xml
 		systemctl start pacemaker
-		timeout 400 sh -c 'until grep -qs "^ready" /srv/paf/postmaster.pid && ! [ -e /srv/paf/standby.signal ]; do sleep 2; done' ||
+		timeout 300 sh -c 'until grep -qs "^ready" /srv/paf/postmaster.pid && ! [ -e /srv/paf/standby.signal ]; do sleep 2; done' ||
 			{ crm_mon -1; journalctl -n 60 -u pacemaker; exit 1; }
 		crm_resource --wait`)
 }

@@ -69,6 +69,8 @@ configure_grub() {
 	local args=(
 		console=ttyS0 net.ifnames=0
 		mitigations=off norandmaps nokaslr init_on_alloc=0 audit=0 lsm=capability
+		# Fine timers, and the switches of task that they bring, cost a quarter of the emulator's time.
+		highres=off nohz=off psi=0 cryptomgr.notests transparent_hugepage=madvise
 		# An emulated CPU on a busy host fails the kernel's timing checks.
 		no_timer_check tsc=reliable nowatchdog
 	)

@@ -7,7 +7,8 @@ packages=(
 	initramfs-tools xz-utils grub-pc linux-image-cloud-amd64 postgresql
 	# Installed but switched off, for the tests that need them: the guest has no network to fetch them.
 	patroni python3-etcd etcd-server curl cloud-init tuned dracut-core systemd-boot dosfstools
-	python3 python3-apt make sudo pgbouncer pacemaker corosync resource-agents resource-agents-paf
+	python3 python3-apt make sudo pgbouncer
+	pacemaker pacemaker-cli-utils corosync resource-agents resource-agents-paf
 )
 
 # shellcheck disable=SC2016 # apt expands $(REPO_URI)
