@@ -89,7 +89,7 @@ func TestDecide(t *testing.T) {
 		{"the default size is 1GB", func(m *model) { m.Kernel.DefaultSize = oneGB },
 			"1GB:5 sysctl:5 huge_pages=on restart", ""},
 		{"a 2MB count never goes to sysctl where the default is 1GB", func(m *model) {
-			m.Kernel.DefaultSize, m.Options.Flags.PageSize = oneGB, twoMB
+			m.Kernel.DefaultSize, m.Options.Flags.PageSize, m.Safeguards.BootService = oneGB, twoMB, true
 		},
 			"2MB:2100 huge_page_size=2MB huge_pages=on restart", "not-persisted: hugepagesz=2M hugepages=2100"},
 		{"sysctl cannot be made to reserve another size", func(m *model) {
@@ -103,10 +103,21 @@ func TestDecide(t *testing.T) {
 			"page-size-unusable: came with 14"},
 		{"moving between sizes gives the old pool back", func(m *model) {
 			m.settle(2100)
-			m.Options.Flags.PageSize = oneGB
+			m.Options.Flags.PageSize, m.Safeguards.BootService = oneGB, true
 		},
 			"1GB:5 huge_page_size=1GB restart 2MB:0", ""},
-		{"pages for the next boot leave the setting alone", func(m *model) { m.AtBoot = true }, "sysctl:2100",
+		{"no `on` where nothing would bring the pool back", func(m *model) {
+			m.settle(2100)
+			m.Options.Flags.PageSize = oneGB
+		}, "refused", "not-persisted: hugepagesz=1G hugepages=5"},
+		{"unless the operator has added the kernel arguments", func(m *model) {
+			m.Options.Flags.PageSize, m.Kernel.Cmdline = oneGB, "hugepagesz=1G hugepages=5"
+		}, "1GB:5 huge_page_size=1GB huge_pages=on restart", ""},
+		{"the backends could take more than the pool leaves",
+			func(m *model) { configure(m.main, "max_connections = 2000\nwork_mem = 64MB\n") }, plain,
+			"backend-memory: may take 125.2 GiB (main: max_connections 2000 × work_mem 64 MiB"},
+		{"pages for the next boot leave the setting alone, and `sysctl --system` the pool",
+			func(m *model) { m.AtBoot = true }, "sysctl:0 sysctl:2100",
 			"reboot-required"},
 		{"a tuned profile of a package sets another count", func(m *model) {
 			m.Sysctl = []kernel.Assignment{{Stage: kernel.Tuned, Path: "/usr/lib/tuned/db/tuned.conf", Line: 4,

@@ -164,7 +164,7 @@ func applyChanges(f Facts, g goal, pools pools, restarts restarts) changes {
 		findings = append(findings, describePool(f, g, p)...)
 	}
 	files, edits := &fileEditor{found: f.Files}, newSettingsEditor(f, g)
-	persist, release := persistPools(f, g.policy, pools, files, &state)
+	persist, release := persistPools(f, g, pools, files, &state)
 	persist = append(persist, installHooks(f.System, g.clusters, files)...)
 	for _, c := range g.clusters {
 		if holds := c.Server.Holds(c.Size); pools.of(c.Size).Managed && c.Counted && !restarts.stops(c) &&

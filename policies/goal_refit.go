@@ -123,7 +123,7 @@ func refitChanges(f Facts, g goal, pools pools, c *cluster, effort Effort) chang
 	}
 	p := pools.of(f.Kernel.DefaultSize)
 	if effort == Whole && route(f, g.policy, p) == reserveSysctl {
-		ch.persist = files.sysctl(sysctlLines(f, g.policy, pools))
+		ch.persist = files.persistCount(f, g, pools)
 	} else if f.Files[GuardFile].Content != nil {
 		ch.persist = files.write(GuardFile,
 			override(p.after)) // or `sysctl --system` would shrink the pool under the server

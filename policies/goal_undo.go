@@ -170,7 +170,7 @@ func undoChanges(f Facts, g goal, r Reversal, back State, pools pools, restarts 
 		return ch
 	}
 	files := &fileEditor{found: f.Files}
-	ch.release = revertFiles(f, g.policy, r, pools, files, next)
+	ch.release = revertFiles(f, g, r, pools, files, next)
 	ch.findings = append(ch.findings, files.findings...)
 	return ch
 }

@@ -75,8 +75,31 @@ func FuzzGuard(f *testing.F) {
 		if booted == noOverride {
 			booted = size.Pages(count)
 		}
-		if int64(booted) > max(count, 0) || float64(booted)*float64(pageSize) > 0.951*float64(ram) {
+		converted := strings.Contains(text, "the count is of")
+		if int64(booted) > max(count, 0) && !converted || float64(booted)*float64(pageSize) > 0.951*float64(ram) {
 			t.Errorf("%s of RAM boots with %d pages of %s", ram, booted, pageSize)
 		}
 	})
+}
+
+func TestGuardNeverAppliesACountToAnotherPageSize(t *testing.T) {
+	const thirtyTwoMB = size.PageSize(32 * size.MB)
+	of := func(pageSize string) string { return "# pghuge-guard: the count is of " + pageSize + " pages\n" }
+	for name, c := range map[string]struct {
+		ram      size.Bytes
+		pageSize size.PageSize
+		file     string
+		want     size.Pages
+	}{
+		"the same size":            {8 * size.GB, twoMB, of("2MB") + guardedFile("704MB", 0, 72), noOverride},
+		"a larger default":         {8 * size.GB, thirtyTwoMB, of("2MB") + guardedFile("704MB", 0, 72), 5},
+		"a smaller default":        {8 * size.GB, twoMB, of("32MB") + guardedFile("704MB", 0, 5), 80},
+		"one page is too much":     {size.GB, oneGB, of("2MB") + guardedFile("704MB", 0, 72), 0},
+		"too little RAM for it":    {3 * size.GB, thirtyTwoMB, of("2MB") + guardedFile("6GB", 100, 2048), 7},
+		"the first release's file": {8 * size.GB, thirtyTwoMB, guardedFile("704MB", 0, 5), noOverride},
+	} {
+		if got := guardedPages(t, c.ram, c.pageSize, c.file); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
 }

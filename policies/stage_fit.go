@@ -85,7 +85,9 @@ func fit(k kernel.Facts, g goal, pools pools, restarts restarts) (Budget, findin
 
 	whyStop, findings := fitRAM(memory, limits, need, budget, slices.ContainsFunc(g.clusters, restarts.stops))
 	whyStopToo, commit := fitCommit(memory, limits, need)
-	findings = append(findings, commit...)
+	if findings = append(findings, commit...); findings == nil {
+		findings = fitBackends(g.clusters, budget.Available)
+	}
 	for _, why := range []string{whyStop, whyStopToo} {
 		if why != "" {
 			budget.StopFirst = true

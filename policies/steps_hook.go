@@ -48,6 +48,11 @@ func withHook(content actions.Content, ours string) actions.Content {
 	return content
 }
 
+// getsHook reports whether, once an apply has set the cluster up, each start refits the pool.
+func (c *cluster) getsHook(sys System) bool {
+	return c.hooked || sys.Systemd && c.Abilities().StartHook && sys.HookErr == nil
+}
+
 // installHooks plans the drop-ins that refit the pool before each start.
 func installHooks(sys System, clusters []*cluster, files *fileEditor) (steps []actions.Step) {
 	var written []string

@@ -7,6 +7,7 @@ import (
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/bootloader"
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/pgconf"
 )
 
 // route is how a pool comes back at boot.
@@ -29,8 +30,9 @@ func mayWaitForBoot(f Facts, policy Policy, p *pool) bool {
 
 // persistPools plans what makes the pools come back at boot, and records it in next. The
 // steps that give a reservation up come apart, since they must wait until no setting relies on it.
-func persistPools(f Facts, policy Policy, pools pools, files *fileEditor, next *State) (add, release []actions.Step) {
-	counts, findings := cmdlineCounts(f, policy, pools)
+func persistPools(f Facts, g goal, pools pools, files *fileEditor, next *State) (add, release []actions.Step) {
+	policy := g.policy
+	counts, findings := cmdlineCounts(f, g, pools)
 	files.findings = append(files.findings, findings...)
 	if steps := files.bootArgs(f, counts, next); len(counts) > 0 {
 		add = steps
@@ -40,7 +42,7 @@ func persistPools(f Facts, policy Policy, pools pools, files *fileEditor, next *
 	reserved := policy.Reserve != reserveNone || f.State.Options != nil && f.State.Options.Policy.Reserve != reserveNone
 	switch p := pools.of(f.Kernel.DefaultSize); {
 	case route(f, policy, p) == reserveSysctl:
-		add = slices.Concat(add, files.sysctl(sysctlLines(f, policy, pools)),
+		add = slices.Concat(add, files.persistCount(f, g, pools),
 			files.disableRivals(f.Sysctl, p, false, next))
 		files.findings = append(files.findings, sysctlRisks(f.System)...)
 	case counts[p.Size] > 0:
@@ -52,10 +54,10 @@ func persistPools(f Facts, policy Policy, pools pools, files *fileEditor, next *
 }
 
 // cmdlineCounts is the pools that go on the kernel command line. It reports those that nothing brings back.
-func cmdlineCounts(f Facts, policy Policy, pools pools) (counts bootloader.Counts, findings finding.List) {
+func cmdlineCounts(f Facts, g goal, pools pools) (counts bootloader.Counts, findings finding.List) {
 	counts = bootloader.Counts{}
 	for _, p := range pools {
-		switch route := route(f, policy, p); {
+		switch route := route(f, g.policy, p); {
 		case !p.inUse || route == reserveSysctl && p.Size == f.Kernel.DefaultSize:
 		case route == reserveNone:
 			severity := Warning
@@ -71,12 +73,27 @@ func cmdlineCounts(f Facts, policy Policy, pools pools) (counts bootloader.Count
 		case f.Boot.Loader != bootloader.Unknown:
 			counts[p.Size] = p.Target
 		case bootloader.Reserved(f.Kernel.Cmdline, f.Kernel.DefaultSize)[p.Size] < p.Target:
-			findings.Warn(finding.NotPersisted, "",
-				"Add to the kernel command line yourself: "+bootloader.Arguments(bootloader.Counts{p.Size: p.Target}),
-				"the %s pool will not come back after a reboot: %s", p.Size, f.Boot.Why)
+			findings = append(findings, unknownLoader(f, g, p)...)
 		}
 	}
 	return counts, findings
+}
+
+// unknownLoader is for a pool that only kernel arguments could bring back, where pghuge cannot write any.
+func unknownLoader(f Facts, g goal, p *pool) (findings finding.List) {
+	arguments := bootloader.Arguments(bootloader.Counts{p.Size: p.Target})
+	findings.Warn(finding.NotPersisted, "", "Add to the kernel command line yourself: "+arguments,
+		"the %s pool will not come back after a reboot: %s", p.Size, f.Boot.Why)
+	for _, c := range g.clusters {
+		refitted := c.getsHook(f.System) || f.Safeguards.BootService
+		if c.target && c.Size == p.Size && c.mayEdit(g.policy) && !refitted && (c.Mode != pgconf.On || c.Size != c.configured) {
+			findings.Block(finding.NotPersisted, c.Name,
+				"Add "+arguments+" to the kernel command line, reboot, and apply again. Or leave the page size and "+
+					"boot.reserve at their defaults.",
+				"it would not start after a reboot: no start hook would bring back its %s pages", p.Size)
+		}
+	}
+	return findings
 }
 
 // bootArgs plans the change that leaves the kernel command line with these counts of ours, and records it in next.

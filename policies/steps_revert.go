@@ -10,7 +10,7 @@ import (
 
 // revertFiles takes back the steps' changes to the system's files and the kernel arguments. A rollback then fits
 // our own lines to the clusters that stay, since those may have changed since any record was right.
-func revertFiles(f Facts, policy Policy, r Reversal, pools pools, files *fileEditor, next *State) (steps []actions.Step) {
+func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, next *State) (steps []actions.Step) {
 	contents, ownDir := map[string]actions.Content{}, map[string]bool{}
 	change := func(path string, edit func(actions.Content) actions.Content) {
 		if _, seen := contents[path]; !seen {
@@ -31,9 +31,9 @@ func revertFiles(f Facts, policy Policy, r Reversal, pools pools, files *fileEdi
 
 	counts := maps.Clone(next.BootArgs)
 	if !r.Failed {
-		ours, way := "", route(f, policy, pools.of(f.Kernel.DefaultSize))
+		ours, way := "", route(f, g.policy, pools.of(f.Kernel.DefaultSize))
 		if way == reserveSysctl {
-			ours = sysctlLines(f, policy, pools)
+			ours = sysctlLines(f, g, pools)
 		}
 		change(SysctlFile, func(content actions.Content) actions.Content { return withSysctl(content, ours) })
 		contents[GuardFile] = nil

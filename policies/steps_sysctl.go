@@ -14,9 +14,25 @@ import (
 const disabledMark = "#pghuge-disabled# "
 
 // sysctlLines is our lines for the default pool's target.
-func sysctlLines(f Facts, policy Policy, pools pools) string {
-	p := pools.of(f.Kernel.DefaultSize)
-	return fmt.Sprintf("%svm.nr_hugepages = %d\n", guardLine(f.Kernel.Memory.Total, policy, pools, p), p.Target)
+func sysctlLines(f Facts, g goal, pools pools) string {
+	p, today := pools.of(f.Kernel.DefaultSize), f.Files[SysctlFile].Content
+	lines := fmt.Sprintf("%svm.nr_hugepages = %d\n", guardLine(f.Kernel.Memory.Total, g.policy, pools, p), p.Target)
+	// The first release did not name the page size, and that alone is no reason to write its file again.
+	if g.request.Bare || withSysctl(today, lines).Same(today) {
+		return lines
+	}
+	return fmt.Sprintf(sizeFormat, p.Size) + lines
+}
+
+// persistCount puts the default pool's target in our file. While the pool is to stay below that until the next boot,
+// an override keeps `sysctl --system` from growing it.
+func (e *fileEditor) persistCount(f Facts, g goal, pools pools) []actions.Step {
+	ours := sysctlLines(f, g, pools)
+	if p := pools.of(f.Kernel.DefaultSize); p.after < p.Target && !g.request.Bare {
+		return append(e.write(GuardFile, override(p.after)),
+			e.write(SysctlFile, withSysctl(e.found[SysctlFile].Content, ours))...)
+	}
+	return e.sysctl(ours)
 }
 
 func withSysctl(content actions.Content, ours string) actions.Content {

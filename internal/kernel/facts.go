@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/procfs"
 
@@ -29,6 +30,7 @@ type Facts struct {
 
 // Memory is the host's RAM and its commit accounting.
 type Memory struct {
+	// Available includes the cache that ZFS would give up.
 	Total, Available, PageTables size.Bytes
 	// Strict is vm.overcommit_memory = 2: allocations fail once Committed passes CommitLimit.
 	Strict                 bool
@@ -64,6 +66,7 @@ func Read(root safefile.Root) (Facts, error) {
 			CommitLimit: bytesOf(info.CommitLimitBytes),
 		},
 	}
+	f.Memory.Available += reclaimableARC(root)
 	// A limit given in kilobytes does not move with the pool.
 	if fixed, _ := number(root, "/proc/sys/vm/overcommit_kbytes"); fixed == 0 {
 		f.Memory.CommitRatio, _ = number(root, "/proc/sys/vm/overcommit_ratio")
@@ -80,6 +83,20 @@ func (f Facts) Pool(pageSize size.PageSize) (Pool, bool) {
 		return Pool{Size: pageSize}, false
 	}
 	return f.Pools[i], true
+}
+
+// reclaimableARC is ZFS's cache above its floor. The kernel takes that back as it does the page cache,
+// but leaves it out of MemAvailable.
+func reclaimableARC(root safefile.Root) size.Bytes {
+	stats := map[string]size.Bytes{}
+	for line := range strings.Lines(root.Text("/proc/spl/kstat/zfs/arcstats")) {
+		var name string
+		var kind, value size.Bytes
+		if _, err := fmt.Sscan(line, &name, &kind, &value); err == nil {
+			stats[name] = value
+		}
+	}
+	return max(stats["size"]-stats["c_min"], 0)
 }
 
 func bytesOf(n *uint64) size.Bytes {

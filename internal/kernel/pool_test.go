@@ -183,3 +183,19 @@ func TestPlaceGrowsNodesBeforeItShrinksOthers(t *testing.T) {
 		t.Errorf("wrote %q, %v", order, err)
 	}
 }
+
+func TestWhatZFSWouldGiveUpCountsAsAvailable(t *testing.T) {
+	const header = "13 1 0x01 123 33456 4512 987\nname type data\nhits 4 99\n"
+	for stats, want := range map[string]size.Bytes{
+		"": size.GB,
+		header + "c_min 4 2147483648\nc_max 4 68719476736\nsize 4 53687091200\nl2_size 4 7\n": 49 * size.GB,
+		header + "c_min 4 2147483648\nsize 4 1024\n":                                          size.GB,
+	} {
+		facts, err := Read(files{
+			"/proc/meminfo": "MemTotal: 67108864 kB\nMemAvailable: 1048576 kB\n", "/proc/spl/kstat/zfs/arcstats": stats,
+		}.tree(t))
+		if err != nil || facts.Memory.Available != want {
+			t.Errorf("%q: %s is available (%v), want %s", stats, facts.Memory.Available, err, want)
+		}
+	}
+}

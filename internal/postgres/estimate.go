@@ -11,14 +11,7 @@ import (
 // fitted to the measured sizes of versions 12 to 18 in testdata/pages-2mb.tsv.
 // It knows no preloaded library but pg_stat_statements.
 func Estimate(config pgconf.Config) Need {
-	get := func(name string, unit, fallback size.Bytes) size.Bytes {
-		if n, err := pgconf.ParseMemory(config.Value(name, ""), int64(unit)); err == nil && n > 0 {
-			return size.Bytes(n) * unit
-		}
-		return fallback
-	}
-	count := func(name string, fallback size.Bytes) size.Bytes { return min(get(name, 1, fallback), 1<<24) }
-
+	get, count := amounts(config).get, amounts(config).count
 	const block = 8 * size.KB
 	buffers := get("shared_buffers", block, 128*size.MB)
 	processes := count("max_connections", 100) + count("max_prepared_transactions", 0) +
@@ -34,4 +27,40 @@ func Estimate(config pgconf.Config) Need {
 		total += 600 * count("pg_stat_statements.max", 5000)
 	}
 	return Need{Bytes: total, Buffers: buffers}
+}
+
+// WorkMemory is what a server's processes may take beside its segment, if each does one sort or vacuum.
+type WorkMemory struct {
+	Connections, Workers     int64
+	PerConnection, PerWorker size.Bytes
+}
+
+// WorkMemoryOf reads it from the settings.
+func WorkMemoryOf(config pgconf.Config) WorkMemory {
+	a := amounts(config)
+	return WorkMemory{
+		Connections: int64(a.count("max_connections", 100)), PerConnection: a.get("work_mem", size.KB, 4*size.MB),
+		Workers:   int64(a.count("autovacuum_max_workers", 3)),
+		PerWorker: a.get("autovacuum_work_mem", size.KB, a.get("maintenance_work_mem", size.KB, 64*size.MB)),
+	}
+}
+
+// Total adds it up.
+func (w WorkMemory) Total() size.Bytes {
+	const most = 1 << 18 // the server's own limit, which keeps the products from overflowing
+	return size.Bytes(min(w.Connections, most))*w.PerConnection + size.Bytes(min(w.Workers, most))*w.PerWorker
+}
+
+// amounts reads the settings that are numbers. One that is unset, or not above zero, gives the fallback.
+type amounts pgconf.Config
+
+func (a amounts) get(name string, unit, fallback size.Bytes) size.Bytes {
+	if n, err := pgconf.ParseMemory(pgconf.Config(a).Value(name, ""), int64(unit)); err == nil && n > 0 {
+		return size.Bytes(n) * unit
+	}
+	return fallback
+}
+
+func (a amounts) count(name string, fallback size.Bytes) size.Bytes {
+	return min(a.get(name, 1, fallback), 1<<24)
 }

@@ -34,7 +34,9 @@ func TestFragmentedMemoryIsGivenBackAndARebootOffered(t *testing.T) {
 	rig.Equal(t, "drops of the page cache", g.number(drops), dropped)
 	g.wantFiles(files)
 
-	g.pghuge("apply --yes --at-boot --detailed-exitcode").Want(3, "applied").WantSteps("file file")
+	g.pghuge("apply --yes --at-boot --detailed-exitcode").Want(3, "applied").WantSteps("file file file")
+	g.Run("sysctl --quiet --system; systemctl restart systemd-sysctl")
+	rig.Equal(t, "the pool before the reboot", g.pool(), 3)
 	rig.Equal(t, "huge_pages before the reboot", g.pghuge("status").Cluster("17/main").Configured, "try")
 	g.Reboot()
 	g.wantHuge("on")
