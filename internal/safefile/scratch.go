@@ -3,34 +3,102 @@ package safefile
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 )
 
 const scratchPrefix = "pghuge-scratch-"
 
+var (
+	scratchParents = []string{"/dev/shm", "/tmp", "/var/tmp"}
+	// unlabelled matches the names that Scratch gives, and none of ScratchIn's.
+	unlabelled = regexp.MustCompile(`^` + scratchPrefix + `\d+$`)
+)
+
 // Scratch makes a private directory that holds the given files, and returns its
 // real path and the function that deletes it. A name that ends in "/" is a
 // directory. It tries several file systems, since it must work when one is full.
+// It first deletes those that killed runs have left, as far as they are this user's or this process's.
 func (r Root) Scratch(files map[string][]byte) (dir string, remove func(), err error) {
-	remove = func() { _ = r.user.do(func() error { return os.RemoveAll(dir) }) }
+	for _, parent := range scratchParents {
+		for _, old := range Scratches(parent, "") {
+			if unlabelled.MatchString(filepath.Base(old)) && r.user.do(func() error { return sweep(old) }) != nil {
+				_ = sweep(old)
+			}
+		}
+	}
 	var failures []error
-	for _, parent := range []string{"/dev/shm", "/tmp", "/var/tmp"} {
+	for _, parent := range scratchParents {
+		var held *os.File
+		remove = func() {
+			if held != nil {
+				_ = r.user.do(func() error { return os.RemoveAll(held.Name()) })
+				_ = held.Close()
+			}
+		}
 		err := r.user.do(func() (err error) {
-			if dir, err = os.MkdirTemp(parent, scratchPrefix); err != nil {
+			if held, err = makeHeld(parent); err != nil {
 				return err
 			}
-			return fill(dir, files)
+			return fill(held.Name(), files)
 		})
 		if err == nil {
-			return dir, remove, nil
+			return held.Name(), remove, nil
 		}
 		remove()
 		failures = append(failures, err)
 	}
 	return "", nil, fmt.Errorf("cannot make a scratch directory: %w", errors.Join(failures...))
+}
+
+// makeHeld makes a directory and holds it. Another run's sweep may come in between, and then it starts again.
+func makeHeld(parent string) (held *os.File, err error) {
+	for range 10 {
+		var dir string
+		if dir, err = os.MkdirTemp(parent, scratchPrefix); err != nil {
+			break
+		}
+		if held, err = hold(dir); err == nil {
+			break
+		}
+		_ = os.Remove(dir)
+	}
+	return held, err
+}
+
+// hold locks a directory of the acting user's, which marks it as in use. The kernel lets go when the process dies.
+func hold(dir string) (*os.File, error) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := f.Stat()
+	if err == nil && Owner(opened) != os.Geteuid() {
+		err = fs.ErrPermission
+	}
+	if err == nil {
+		err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	}
+	if named, _ := os.Lstat(dir); err == nil && !os.SameFile(opened, named) {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, f.Close())
+	}
+	return f, nil
+}
+
+// sweep deletes a directory that nobody holds. Anyone can make one by that name, so only its owner's rights are used.
+func sweep(dir string) error {
+	held, err := hold(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(dir), held.Close())
 }
 
 func fill(dir string, files map[string][]byte) error {

@@ -189,3 +189,33 @@ func TestTrustedNamesWhatOthersCouldWrite(t *testing.T) {
 	}
 	must(t, r.Trusted("/etc/bad", *nobody))
 }
+
+func TestScratchRemovesOnlyWhatAKilledRunOfItsUserHasLeft(t *testing.T) {
+	r := sharedTree(t)
+	inUse, remove, err := r.As(nobody).Scratch(nil)
+	must(t, err)
+	defer remove()
+	made := func(label string, owner int) string {
+		dir, err := os.MkdirTemp("/var/tmp", scratchPrefix+label)
+		must(t, err)
+		t.Cleanup(func() { _ = os.RemoveAll(dir) })
+		must(t, errors.Join(os.Symlink(r.Path("/vault"), dir+"/link"), os.Chown(dir, owner, owner)))
+		return dir
+	}
+	link := made("", nobody.UID)
+	must(t, errors.Join(os.RemoveAll(link), os.Symlink(r.Path("/vault"), link)))
+	stays := map[string]bool{
+		inUse: true, link: true, made("", nobody.UID): false, made("", 0): false, made("", nobody.UID-1): true,
+		made("labelled-", nobody.UID): true,
+	}
+
+	_, removeToo, err := r.As(nobody).Scratch(nil)
+	must(t, err)
+	removeToo()
+	for dir, want := range stays {
+		if _, err := os.Lstat(dir); (err == nil) != want {
+			t.Errorf("%s: %v, and it should stay: %t", dir, err, want)
+		}
+	}
+	rootsFilesAreIntact(t, r)
+}
