@@ -23,7 +23,12 @@ func (c *Config) readGrub(root safefile.Root) error {
 
 func (c *Config) addGrubMenu(path, script, env string) {
 	menu := parseGrubMenu(script)
-	for _, item := range menu.items {
+	for i, item := range menu.items {
+		if use := "$" + tunedParams; menu.tunedParams != nil && strings.Contains(item.cmdline, use) {
+			item.cmdline = join(splitLine(strings.ReplaceAll(item.cmdline, use, *menu.tunedParams)))
+			menu.items[i] = item
+			c.Fixed = append(c.Fixed, entry{fmt.Sprintf("the variable %s in %s", tunedParams, path), *menu.tunedParams})
+		}
 		if item.normal {
 			c.Entries = append(c.Entries, entry{fmt.Sprintf("the entry %q in %s", item.title(), path), item.cmdline})
 		}

@@ -17,6 +17,8 @@ const (
 	editEnv    = "grub2-editenv"
 	// kernelOpts is the variable that holds the line of every entry on RHEL 8.
 	kernelOpts = "kernelopts"
+	// tunedParams is the variable that holds the arguments of tuned's profile.
+	tunedParams = "tuned_params"
 )
 
 // readGrubby takes as sources the entries themselves, and the files that later kernels get their line from.
@@ -25,10 +27,13 @@ const (
 // flattens the shell in /etc/default/grub, some versions overwrite
 // GRUB_CMDLINE_LINUX_DEFAULT, and it gives every entry the same pairs.
 func (c *Config) readGrubby(root safefile.Root) error {
-	if !slices.ContainsFunc(append(root.Glob("/boot/efi/EFI/*/grub.cfg"), "/boot/grub2/grub.cfg"),
-		func(path string) bool {
-			return strings.Contains(root.Text(path), "blscfg")
-		}) {
+	var script string
+	for _, path := range append(root.Glob("/boot/efi/EFI/*/grub.cfg"), "/boot/grub2/grub.cfg") {
+		if text := root.Text(path); strings.Contains(text, "blscfg") {
+			script = text
+		}
+	}
+	if script == "" {
 		return errors.New("no readable grub.cfg loads the entries in /boot/loader/entries (see GRUB_ENABLE_BLSCFG)")
 	}
 	all, errEntries := readBLS(root, blsEntries)
@@ -44,6 +49,11 @@ func (c *Config) readGrubby(root safefile.Root) error {
 	}
 	sortNewestFirst(all)
 	env := parseGrubEnv(string(block))
+	// tuned keeps its arguments in both places, but the block may have been reset since.
+	if params := parseGrubMenu(script).tunedParams; params != nil && env[tunedParams] == "" {
+		env[tunedParams] = *params
+		c.Fixed = append(c.Fixed, entry{"the variable " + tunedParams + " in grub.cfg", *params})
+	}
 	chosen := savedEntry(all, env["saved_entry"])
 	c.Cmdline = expand(chosen.cmdline(), env)
 
@@ -91,8 +101,17 @@ func (c *Config) addGrubbyEntry(e blsEntry, all []blsEntry, env map[string]strin
 	shared := slices.ContainsFunc(all, func(other blsEntry) bool {
 		return other.path != e.path && blsValue(other.text, "title") == title
 	})
-	// The grubby of hosts that have kernelopts writes the values of variables into an entry.
-	if !shared && env[kernelOpts] == "" && strings.Contains("\n"+e.text, "\ntitle "+title+"\n") {
+	// Before 8.40-53, grubby replaces a variable with every line of the block that has its name, and so cuts the
+	// entry off from tuned. It may also replace the whole line with $kernelopts.
+	expands := slices.ContainsFunc(append(variables(e), kernelOpts), func(name string) bool {
+		for key, value := range env {
+			if line := key + "=" + value; strings.Contains(line, name) && line != name+"=" {
+				return true
+			}
+		}
+		return false
+	})
+	if !shared && !expands && strings.Contains("\n"+e.text, "\ntitle "+title+"\n") {
 		s.Title = title
 	}
 	c.Sources = append(c.Sources, s)

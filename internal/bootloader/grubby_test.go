@@ -1,6 +1,7 @@
 package bootloader
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -34,6 +35,7 @@ func grubbyHost(t *testing.T, options string, trees ...files) *host {
 }
 
 // grubby deletes every argument with a key that it is given, and appends, also after "--".
+// As 8.40-51 does, it first replaces each variable with what grep finds for its name in the environment block.
 func (h *host) grubby(args []string) (string, error) {
 	flags := map[string]string{}
 	for _, arg := range args {
@@ -45,7 +47,10 @@ func (h *host) grubby(args []string) (string, error) {
 		if !strings.Contains(h.text(path), strings.Replace(flags["--update-kernel"], "TITLE=", "title ", 1)+"\n") {
 			continue
 		}
-		words := strings.Fields(options.FindString(h.text(path)))
+		words := strings.Fields(grubVariable.ReplaceAllStringFunc(options.FindString(h.text(path)), func(use string) string {
+			found := regexp.MustCompile(`(?m)^.*`+use[1:]+`.*`).FindAllString(h.text(grubEnv), -1)
+			return cmp.Or(strings.ReplaceAll(strings.Join(found, " "), use[1:]+"=", ""), use)
+		}))
 		for given := range strings.FieldsSeq(flags["--remove-args"] + " " + flags["--args"]) {
 			key, _, _ := strings.Cut(given, "=")
 			words = slices.DeleteFunc(words, func(w string) bool { return strings.HasPrefix(w+"=", key+"=") })
@@ -130,4 +135,26 @@ func TestGrubbyDefaultsToTheSavedOrNewestEntry(t *testing.T) {
 			entryPath("5.14.0-70"): entryText("5.14.0-70", "new")})
 		h.equal(h.read().Cmdline, want)
 	}
+}
+
+func TestGrubbyNeverCutsAnEntryOffFromItsVariables(t *testing.T) {
+	for _, block := range []string{"tuned_params=skew_tick=1\n", "tuned_params=\nold_tuned_params=nosmt\n"} {
+		h := grubbyHost(t, "ro $tuned_params", files{grubEnv: block})
+		before := h.snapshot()
+		h.apply(Counts{large: 4})
+		h.contains(h.text(entryPath("5.14.0-70")), "\noptions ro $tuned_params hugepagesz=1G hugepages=4\n")
+		h.rollBackTo(before)
+	}
+}
+
+func TestTunedsArgumentsAreFoundInGrubCfg(t *testing.T) {
+	const params = "set tuned_params=\"hugepagesz=1G hugepages=2\"\n"
+	h := grubbyHost(t, "ro $tuned_params", files{"/boot/grub2/grub.cfg": params + "blscfg\n"})
+	h.boots("ro hugepagesz=1G hugepages=2")
+	h.fails(h.try(Counts{large: 4}), "tuned_params in grub.cfg also sets a count for 1GB pages")
+
+	h = newHost(t, startedByGrub, files{"/usr/sbin/update-grub": "", "/boot/grub/grub.cfg": params +
+		"menuentry 'Debian' {\n\tlinux /vmlinuz ro $tuned_params\n}\n"})
+	h.boots("ro hugepagesz=1G hugepages=2")
+	h.fails(h.try(Counts{large: 4}), "tuned_params in /boot/grub/grub.cfg also sets a count for 1GB pages")
 }

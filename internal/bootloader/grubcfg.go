@@ -12,6 +12,8 @@ type grubMenu struct {
 	items []grubItem
 	// chosen is the value of the variable "default".
 	chosen string
+	// tunedParams is nil unless the script sets that variable.
+	tunedParams *string
 }
 
 // grubItem is one way to boot. An entry with a fallback, as on Ubuntu's cloud images, makes two.
@@ -59,6 +61,8 @@ func parseGrubMenu(script string) grubMenu {
 		case words[0] == "set" && len(open) == 1:
 			if value, found := strings.CutPrefix(words[1], "default="); found && value != "${next_entry}" {
 				menu.chosen = value
+			} else if value, found := strings.CutPrefix(words[1], tunedParams+"="); found {
+				menu.tunedParams = &value
 			}
 		case len(inside.path) > 0 && slices.Contains([]string{"linux", "linuxefi", "linux16", "multiboot", "multiboot2",
 			"chainloader"}, words[0]):

@@ -63,6 +63,9 @@ func (c Config) obstacle(ours Counts, origin Origin) error {
 		return refusal(ours, c.Blocked)
 	}
 	for _, pageSize := range ours.sizes() {
+		if err := c.overridden(pageSize); err != nil {
+			return err
+		}
 		for _, fixed := range c.Fixed {
 			if len(c.line(fixed.Cmdline).pools()[pageSize].counts) > 0 {
 				return refusal(ours, fmt.Sprintf("%s also sets a count for %s pages", fixed.Name, pageSize))

@@ -29,12 +29,16 @@ func (c Counts) sizes() []size.PageSize { return slices.Sorted(maps.Keys(c)) }
 // Reserved is what a kernel command line reserves, without the sizes that get no page.
 // archDefault is the size that applies without default_hugepagesz.
 func Reserved(cmdline string, archDefault size.PageSize) Counts {
-	counts := Counts{}
-	for pageSize, p := range poolsOf(splitLine(cmdline), archDefault) {
-		if p.pages > 0 {
+	counts, words := Counts{}, splitLine(cmdline)
+	for pageSize, p := range poolsOf(words, archDefault) {
+		if !SkippedForCMA(cmdline, pageSize, archDefault) {
 			counts[pageSize] = p.pages
 		}
 	}
+	if pageSize, pages := sysctlCount(words, archDefault); pages >= 0 {
+		counts[pageSize] = pages
+	}
+	maps.DeleteFunc(counts, func(_ size.PageSize, pages size.Pages) bool { return pages == 0 })
 	return counts
 }
 

@@ -83,6 +83,8 @@ const (
 	NoStartHook    ID = "no-start-hook"
 	InitramfsCopy  ID = "initramfs-copy"
 	GuardOverride  ID = "guard-override"
+	TunedReapplies ID = "tuned-reapplies"
+	CmdlineFile    ID = "cmdline-file"
 )
 
 // About watching a host.
