@@ -27,31 +27,62 @@ func (r reservation) String() string {
 	return fmt.Sprintf("%s reserves %d", r.by, r.pages)
 }
 
-// reserved follows a boot: the kernel's command line, then the last sysctl line, then the guard.
+// reserved follows a boot: the kernel's command line, then the sysctl files with the guard's override, and tuned.
 func reserved(f Facts, pageSize size.PageSize) (r reservation) {
 	cmdline := cmp.Or(f.Boot.Cmdline, f.Kernel.Cmdline)
 	if pages := bootloader.Reserved(cmdline, f.Kernel.DefaultSize)[pageSize]; pages > 0 {
 		r = reservation{pages, "the kernel command line"}
-	}
-	if pageSize != f.Kernel.DefaultSize {
-		return r
+	} else if bootloader.SkippedForCMA(cmdline, pageSize, f.Kernel.DefaultSize) {
+		r.by = "the kernel command line, which has hugetlb_cma=,"
 	}
 	var override []kernel.Assignment
 	if f.System.Guard {
 		content, _ := Guard(f.Kernel, f.Files[SysctlFile].Content)
 		override = kernel.ParseAssignments(string(content), "")
 	}
+	pool, _ := f.Kernel.Pool(pageSize)
+	var onNodes layout // nil while the kernel's even spread holds
 	for _, a := range f.Sysctl {
+		next := reservation{a.Pages, fmt.Sprintf("%s:%d", a.Path, a.Line)}
 		switch {
+		case a.PageSize(f.Kernel) != pageSize || a.ByHand || a.Shadowed || a.Stage == kernel.Initramfs:
 		case strings.HasPrefix(a.Path, "/run/"): // gone with this boot
-		case a.ByHand:
 		case a.Path == SysctlFile && len(override) > 0:
-			r = reservation{override[0].Pages, "the guard, for lack of RAM,"}
+			r, onNodes = reservation{override[0].Pages, "the guard, for lack of RAM,"}, nil
+		case a.Pages < 0:
+			r = next
+		case r.pages < 0 && (a.AtLeast || a.AtMost || a.Node != nil):
+		case a.AtLeast && a.Pages <= r.pages || a.AtMost && a.Pages >= r.pages:
+		case a.Node != nil:
+			if onNodes == nil {
+				onNodes = spread(r.pages, nodesOf(pool.Layout()))
+			}
+			onNodes[*a.Node], r = a.Pages, reservation{by: next.by}
+			for _, pages := range onNodes {
+				r.pages += pages
+			}
 		default:
-			r = reservation{a.Pages, fmt.Sprintf("%s:%d", a.Path, a.Line)}
+			r, onNodes = next, nil
 		}
 	}
 	return r
+}
+
+// unsureOfBoot warns of what may keep our count on the kernel command line from holding, and cannot be seen.
+func unsureOfBoot(f Facts, p *pool) (findings finding.List) {
+	if f.State.BootArgs[p.Size] == 0 {
+		return nil
+	}
+	if f.Boot.Loader == bootloader.Unknown {
+		findings.Warn(finding.BootLoader, "", "Correct that, or compare the boot entries with /proc/cmdline yourself.",
+			"cannot read the boot entries, so the next boot is judged by this one's command line: %s", f.Boot.Why)
+	}
+	for _, a := range f.Sysctl {
+		if a.Stage == kernel.Initramfs && a.PageSize(f.Kernel) == p.Size {
+			findings = append(findings, initramfsRival(a, true, true)...)
+		}
+	}
+	return findings
 }
 
 // needAtBoot is the count with which every cluster on `on` gets its pages, in whatever order they start.
@@ -82,13 +113,14 @@ func checkBoot(f Facts, g goal, judged []*cluster, pools pools, p *pool) (findin
 	fits := hooksPolicy.budget().LeastRAM(inPools) <= ram
 
 	const fix = "Run `pghuge apply`."
+	findings = unsureOfBoot(f, p)
 	for _, c := range judged {
 		refits := fits && (c.hooked || f.Safeguards.BootService && c.known && !c.Abilities().WritesSettings)
 		switch {
 		case !c.Counted || c.wants(p) == 0 || c.Mode != pgconf.On && c.Server.Holds(p.Size) == 0:
 		case r.pages < 0:
 			findings.Warn(finding.SysctlConflict, c.Name, fix,
-				"cannot tell what the next boot reserves: %s sets vm.nr_hugepages, and not to a plain number", r.by)
+				"cannot tell what the next boot reserves: %s sets the count, and not to a plain number", r.by)
 		case r.pages >= p.Size.Cover(ram):
 			findings.Block(finding.BootWouldFail, c.Name, fix,
 				"the next boot would fail: %s pages of %s, which is all of the %s of RAM", r, p.Size, ram)

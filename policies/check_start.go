@@ -80,10 +80,10 @@ func checkRecovery(f Facts, policy Policy, c *cluster) (findings finding.List) {
 	return findings
 }
 
-// otherWriter names the line, if any, that has given the default pool its count: a tool that writes one also applies it.
+// otherWriter names the line, if any, that has given a pool its count: a tool that writes one also applies it.
 func otherWriter(f Facts, p kernel.Pool) string {
 	for _, a := range slices.Backward(f.Sysctl) {
-		if p.Size == f.Kernel.DefaultSize && a.Pages == p.Pages() && a.Path != SysctlFile && a.Path != GuardFile {
+		if a.PageSize(f.Kernel) == p.Size && a.Pages == p.Pages() && !isOurLine(a) && a.Stage != kernel.Initramfs {
 			return fmt.Sprintf(", and %s:%d sets that count", a.Path, a.Line)
 		}
 	}

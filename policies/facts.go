@@ -15,7 +15,7 @@ import (
 type Facts struct {
 	Kernel kernel.Facts
 	postgres.Found
-	// Sysctl is every line that sets the default pool at boot, in the order applied.
+	// Sysctl is every line that sets a pool at boot, in the order applied.
 	Sysctl []kernel.Assignment
 	Boot   bootloader.Config
 	// Files has the system's files that FilesToRead names.

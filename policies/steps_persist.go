@@ -40,17 +40,17 @@ func persistPools(f Facts, g goal, pools pools, files *fileEditor, next *State) 
 		release = steps
 	}
 	reserved := policy.Reserve != reserveNone || f.State.Options != nil && f.State.Options.Policy.Reserve != reserveNone
+	rivals := files.disableRivals(f, policy, pools, counts, next)
 	switch p := pools.of(f.Kernel.DefaultSize); {
 	case route(f, policy, p) == reserveSysctl:
-		add = slices.Concat(add, files.persistCount(f, g, pools),
-			files.disableRivals(f.Sysctl, p, false, next))
+		add = append(add, files.persistCount(f, g, pools)...)
 		files.findings = append(files.findings, sysctlRisks(f.System)...)
 	case counts[p.Size] > 0:
-		add = slices.Concat(add, files.sysctl(""), files.disableRivals(f.Sysctl, p, true, next))
+		add = append(add, files.sysctl("")...)
 	case reserved && p.Managed:
 		release = append(release, files.releaseSysctl(next)...)
 	}
-	return add, release
+	return append(add, rivals...), release
 }
 
 // cmdlineCounts is the pools that go on the kernel command line. It reports those that nothing brings back.
@@ -104,6 +104,7 @@ func (e *fileEditor) bootArgs(f Facts, counts bootloader.Counts, next *State) []
 			`Correct that, or set boot.reserve to "none" and edit the kernel command line yourself.`, "%v", err)
 		return nil
 	}
+	e.findings = append(e.findings, f.Boot.CmdlineFileRisks(change, f.State.BootOrigin)...)
 	if next.BootArgs, next.BootOrigin = counts, origin; change == nil {
 		return nil
 	}

@@ -71,7 +71,8 @@ func (r *resizer) place(p *plannedPool, count size.Pages) layout {
 	nodes, bound := nodesOf(p.layout), r.boundNeeds(p)
 	if len(bound) == 0 {
 		// Giving a pool back restores each node's part, which may have been placed for someone.
-		if !p.inUse && count == p.first.Pages && count != p.now && slices.Equal(nodesOf(p.first.Nodes), nodes) {
+		if !p.inUse && count == p.first.Pages && count != p.now && slices.Equal(nodesOf(p.first.Nodes), nodes) &&
+			!slices.ContainsFunc(p.Barred, func(n kernel.Node) bool { return p.first.Nodes[n] > p.layout[n] }) {
 			return p.first.Nodes
 		}
 		return nil
@@ -96,8 +97,12 @@ func (r *resizer) place(p *plannedPool, count size.Pages) layout {
 	// What nobody is bound to is spread evenly.
 	byUnbound := func(a, b kernel.Node) int { return int(placed[a] - bound[a] - placed[b] + bound[b]) }
 	for rest > 0 {
-		share := max(rest/size.Pages(len(nodes))/2, 1)
-		placed[slices.MinFunc(nodes, byUnbound)] += share
+		n, share := slices.MinFunc(nodes, byUnbound), max(rest/size.Pages(len(nodes))/2, 1)
+		// A start hook runs in its unit's cpuset, and the kernel gives it no page on any other node.
+		if room := max(p.layout[n]-placed[n], 0); room < share && len(nodes) > 1 && slices.Contains(p.Barred, n) {
+			nodes, share = slices.DeleteFunc(nodes, func(other kernel.Node) bool { return other == n }), room
+		}
+		placed[n] += share
 		rest -= share
 	}
 	return placed
@@ -115,12 +120,29 @@ func (r *resizer) boundNeeds(p *plannedPool) layout {
 			r.findings.Block(finding.NumaBinding, c.Name, "Correct NUMAMask or AllowedMemoryNodes in its unit.",
 				"it is bound to NUMA nodes %v, which have no memory", c.Nodes)
 		default:
-			for i, n := range nodes {
-				bound[n] += (need + size.Pages(len(nodes)-1-i)) / size.Pages(len(nodes))
+			for n, share := range spread(need, nodes) {
+				bound[n] += share
 			}
 		}
 	}
+	for _, n := range p.Barred {
+		if bound[n] > p.layout[n] {
+			r.findings.Warn(finding.NumaBinding, "", "Run `pghuge apply`, or leave it to that cluster's own start hook.",
+				"a cluster is bound to NUMA node %d, which lacks %s, and this run's cpuset keeps it from adding any there",
+				n, p.Size.Count(bound[n]-p.layout[n]))
+			bound[n] = p.layout[n]
+		}
+	}
 	return bound
+}
+
+// spread divides pages evenly among nodes.
+func spread(pages size.Pages, nodes []kernel.Node) layout {
+	shares := layout{}
+	for i, n := range nodes {
+		shares[n] = (pages + size.Pages(len(nodes)-1-i)) / size.Pages(len(nodes))
+	}
+	return shares
 }
 
 func nodesOf(l layout) []kernel.Node { return slices.Sorted(maps.Keys(l)) }

@@ -2,16 +2,12 @@ package policies
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 )
-
-// disabledMark comments out someone's line in a way that we can recognise and take back.
-const disabledMark = "#pghuge-disabled# "
 
 // sysctlLines is our lines for the default pool's target.
 func sysctlLines(f Facts, g goal, pools pools) string {
@@ -60,7 +56,7 @@ func enabled(content actions.Content) actions.Content {
 	if content == nil {
 		return nil
 	}
-	return actions.Content(strings.ReplaceAll(string(content), disabledMark, ""))
+	return actions.Content(strings.ReplaceAll(string(content), kernel.DisabledMark, ""))
 }
 
 func sysctlRisks(sys System) (findings finding.List) {
@@ -74,42 +70,4 @@ func sysctlRisks(sys System) (findings finding.List) {
 			"dracut copies %s into each new initramfs, where neither the guard nor a rollback reaches it", SysctlFile)
 	}
 	return findings
-}
-
-// disableRivals comments out other people's lines that would set the pool after we have, even to today's count:
-// tomorrow's will differ. With all set, every line would, since our count is on the command line.
-func (e *fileEditor) disableRivals(
-	assignments []kernel.Assignment, p *pool, all bool, next *State,
-) (steps []actions.Step) {
-	lines := map[string][]string{}
-	var paths []string
-	for _, a := range assignments {
-		earlier := a.Stage == kernel.SysctlDir && a.Name < filepath.Base(SysctlFile)
-		if a.Path == SysctlFile || a.Path == GuardFile || earlier && !all {
-			continue
-		}
-		if lines[a.Path] == nil {
-			lines[a.Path] = strings.SplitAfter(string(e.found[a.Path].Content), "\n")
-		}
-		sets := fmt.Sprintf("%s:%d sets vm.nr_hugepages", a.Path, a.Line)
-		if a.Pages >= 0 {
-			sets += fmt.Sprint(" to ", a.Pages)
-		}
-		// An upgrade or the next boot would bring back a line outside /etc.
-		if !strings.HasPrefix(a.Path, "/etc/") || a.Line > len(lines[a.Path]) {
-			e.findings.Block(finding.SysctlConflict, "",
-				"Override that file with a copy under /etc that lacks the line, or change the tuned profile.",
-				"%s after pghuge has set %d, and is not pghuge's to edit", sets, p.Target)
-			continue
-		}
-		e.findings.Warn(finding.SysctlConflict, "", "If a tool manages that file, remove the line there too.",
-			"%s after pghuge has set %d, so that line will be commented out", sets, p.Target)
-		lines[a.Path][a.Line-1] = disabledMark + lines[a.Path][a.Line-1]
-		paths = union(paths, []string{a.Path})
-	}
-	for _, path := range paths {
-		steps = append(steps, e.write(path, actions.Content(strings.Join(lines[path], "")))...)
-	}
-	next.Disabled = union(next.Disabled, paths)
-	return steps
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer|managers
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer|managers|tuned
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -119,6 +119,14 @@ managers() {
 	fi
 }
 
+tuned() {
+	if [[ -x $tools/tuned/sbin/tuned ]]; then
+		return
+	fi
+	apt_install python3 python3-dbus python3-gi libudev1
+	unpack tuned tuned python3-linux-procfs python3-pyudev python3-six
+}
+
 case ${1-} in
 postgres) postgres ;;
 majors) majors ;;
@@ -128,8 +136,9 @@ promtool) promtool ;;
 patroni) patroni ;;
 pgbouncer) pgbouncer ;;
 managers) managers ;;
+tuned) tuned ;;
 *)
-	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer|managers" >&2
+	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer|managers|tuned" >&2
 	exit 64
 	;;
 esac

@@ -1,9 +1,12 @@
 package kernel
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/pghuge/pghuge/internal/safefile"
 )
 
 // maxNodes is the kernel's own ceiling.
@@ -28,4 +31,22 @@ func ParseNodes(list string) []Node {
 	}
 	slices.Sort(nodes)
 	return slices.Compact(nodes)
+}
+
+var allowedNodes = regexp.MustCompile(`(?m)^Mems_allowed_list:\s+(\S+)`)
+
+// barredNodes picks those of the nodes that this process's cpuset leaves out.
+func barredNodes(root safefile.Root, nodes []Node) (barred []Node) {
+	if len(nodes) < 2 {
+		return nil
+	}
+	if m := allowedNodes.FindStringSubmatch(root.Text("/proc/self/status")); m != nil {
+		allowed := ParseNodes(m[1])
+		for _, node := range nodes {
+			if !slices.Contains(allowed, node) {
+				barred = append(barred, node)
+			}
+		}
+	}
+	return barred
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -26,6 +27,8 @@ type Pool struct {
 	Reserved size.Pages
 	// Nodes has the NUMA nodes that have memory.
 	Nodes map[Node]Counts
+	// Barred lists those on which this process can add no page, since its cpuset lacks them.
+	Barred []Node
 }
 
 // Counts is what the kernel keeps both for a pool and for each node's part of it.
@@ -84,6 +87,7 @@ func ReadPool(root safefile.Root, pageSize size.PageSize) (Pool, error) {
 			pool.Nodes[node] = counts
 		}
 	}
+	pool.Barred = barredNodes(root, slices.Sorted(maps.Keys(pool.Nodes)))
 	return pool, errors.Join(err, reservedErr)
 }
 

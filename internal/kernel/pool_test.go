@@ -26,7 +26,7 @@ const (
 // files maps paths to contents. A content of "-> target" makes a link.
 type files map[string]string
 
-func (f files) tree(t *testing.T) safefile.Root {
+func (f files) tree(t testing.TB) safefile.Root {
 	t.Helper()
 	root := safefile.Root{Dir: t.TempDir()}
 	for path, content := range f {

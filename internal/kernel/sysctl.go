@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"regexp"
@@ -12,89 +13,141 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 )
 
-// Stage says who applies an Assignment. Stages are in the order in which they win.
+// Stage says who applies an Assignment.
 type Stage int
 
-// The stages of a boot.
+// The stages of a boot. Saved facts hold their numbers.
 const (
-	// SysctlDir is systemd-sysctl reading the sysctl.d directories.
+	// SysctlDir is the sysctl.d directories.
 	SysctlDir Stage = iota
 	// SysctlConf is /etc/sysctl.conf, which `sysctl --system` and tuned apply last, whether or not systemd reads it.
 	SysctlConf
 	// Tuned is the active tuned profile.
 	Tuned
+	// Initramfs is the copy that an initramfs may still have of a line that we have commented out since.
+	Initramfs
 )
 
-// Assignment is one line that sets the count of the default pool.
+// DisabledMark comments out someone's line in a way that we can recognise and take back.
+const DisabledMark = "#pghuge-disabled# "
+
+// Assignment is one line that sets the count of a pool. A line with a wildcard makes one for each pool and node.
 type Assignment struct {
 	Stage Stage
 	// Name is the file's name in sysctl.d, which orders it. Path is where the line really is, behind any link.
 	Name, Path string
 	Line       int
-	// Pages is -1 for a value that is not a plain number, such as a tuned variable.
+	// Pages is -1 for a value that is not a plain number, such as the result of a function of tuned's.
 	Pages size.Pages
 	// ByHand marks a line of an /etc/sysctl.conf that no boot reads, as on Debian 13, and only `sysctl --system` does.
 	ByHand bool
+	// Copied marks a line that dracut copies into each initramfs.
+	Copied bool
+
+	// The rest is for tuned's lines. Size is 0 for the default size, and Node nil for the whole pool.
+	Size size.PageSize
+	Node *Node
+	// AtLeast and AtMost are ">" and "<" before the value.
+	AtLeast, AtMost bool
+	// Shadowed marks a line that counts only once a later one for the same key is gone.
+	Shadowed bool
+	// Reapplied says that tuned applies the count in /etc/sysctl.d after this line.
+	Reapplied bool
 }
+
+// PageSize is that of the pool that the line sets.
+func (a Assignment) PageSize(k Facts) size.PageSize { return cmp.Or(a.Size, k.DefaultSize) }
+
+const (
+	sysctlConf = "/etc/sysctl.conf"
+	poolKey    = "vm.nr_hugepages"
+)
 
 // sysctlDirs is in falling precedence for files of the same name.
 var sysctlDirs = []string{"/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d",
 	"/lib/sysctl.d"}
 
-// ReadAssignments lists the lines that set vm.nr_hugepages at boot, in the order applied: the last one wins.
+// ReadAssignments lists the lines that set a pool at boot, in the order applied: the last one for a pool wins.
 func ReadAssignments(root safefile.Root) []Assignment {
-	files := map[string]string{}
-	for _, dir := range slices.Backward(sysctlDirs) {
-		for _, file := range root.Glob(dir + "/[^.]*.conf") {
-			files[path.Base(file)] = file
+	files := sysctlFiles(root, sysctlDirs, "[^.]*.conf")
+	all, dracut := leftInInitramfs(root, files), UsesDracut(root)
+	// A line that is applied twice, as one in /etc/sysctl.conf is through 99-sysctl.conf, counts where that is last.
+	apply := func(a Assignment) (first bool) {
+		before := len(all)
+		all = slices.DeleteFunc(all, func(b Assignment) bool {
+			return a.Stage != Tuned && b.Stage != Tuned && b.Path == a.Path && b.Line == a.Line
+		})
+		a.Copied = dracut && a.Stage != Tuned && !strings.HasPrefix(a.Path, "/run/")
+		all = append(all, a)
+		return len(all) > before
+	}
+	for _, a := range readSysctl(root, files, func(content string) []Assignment { return ParseAssignments(content, "") }) {
+		if apply(a) && a.Stage == SysctlConf {
+			all[len(all)-1].ByHand = true
 		}
 	}
-	var all []Assignment
-	profiles := tunedProfiles(root)
-	read := func(stage Stage, file, section string) {
-		target, err := root.Resolve(file)
-		if err != nil {
-			return
-		}
-		content, _ := root.ReadFile(target) // a link to /dev/null masks a file
-		for _, a := range ParseAssignments(string(content), section) {
-			a.Stage, a.Name, a.Path = stage, path.Base(file), target
-			// A file that is read twice, as /etc/sysctl.conf is through 99-sysctl.conf, counts where it is read last.
-			others := slices.DeleteFunc(slices.Clone(all),
-				func(b Assignment) bool { return b.Path == a.Path && b.Line == a.Line })
-			a.ByHand = stage == SysctlConf && len(others) == len(all) && len(profiles) == 0
-			all = append(others, a)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		read(SysctlDir, files[name], "")
-	}
-	read(SysctlConf, "/etc/sysctl.conf", "")
-	for _, profile := range profiles {
-		read(Tuned, profile, "sysctl")
+	for _, a := range tunedAssignments(root) {
+		apply(a)
 	}
 	return all
 }
 
-var kernelNumber = regexp.MustCompile(`^(0[xX][[:xdigit:]]+|\d+)$`)
+// sysctlFiles lists the files of dirs that no earlier directory hides, in the order of their names, and sysctl.conf.
+func sysctlFiles(root safefile.Root, dirs []string, pattern string) (files []string) {
+	byName := map[string]string{}
+	for _, dir := range slices.Backward(dirs) {
+		for _, file := range root.Glob(dir + "/" + pattern) {
+			byName[path.Base(file)] = file
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		files = append(files, byName[name])
+	}
+	return append(files, sysctlConf)
+}
+
+// readSysctl gives the lines that parse finds in the files their places.
+func readSysctl(root safefile.Root, files []string, parse func(content string) []Assignment) (all []Assignment) {
+	for _, file := range files {
+		target, err := root.Resolve(file)
+		if err != nil {
+			continue
+		}
+		content, _ := root.ReadFile(target) // a link to /dev/null masks a file
+		for _, a := range parse(string(content)) {
+			if a.Name, a.Path = path.Base(file), target; file == sysctlConf {
+				a.Stage = SysctlConf
+			}
+			all = append(all, a)
+		}
+	}
+	return all
+}
 
 // ParseAssignments finds the lines of one file that set the pool, in the given INI section if there is one.
 func ParseAssignments(content, section string) []Assignment {
 	var found []Assignment
 	for line, entry := range entries(content, section) {
 		// A leading dash only silences errors, and keys may use slashes and globs.
-		key := strings.ReplaceAll(strings.TrimPrefix(entry.key, "-"), ".", "/")
-		plain, _ := path.Match(key, "vm/nr_hugepages")
-		if plain || key == "vm/nr_hugepages_mempolicy" {
-			// The kernel reads 0x10 and 010 too, but not Go's other forms.
-			pages, err := strconv.ParseInt(entry.value, 0, 64)
-			if err != nil || pages < 0 || !kernelNumber.MatchString(entry.value) {
-				pages = -1
-			}
-			found = append(found, Assignment{Line: line, Pages: size.Pages(pages)})
+		key := strings.ReplaceAll(strings.TrimPrefix(entry.key, "-"), "/", ".")
+		if glob, _ := path.Match(strings.ReplaceAll(key, ".", "/"), "vm/nr_hugepages"); glob || isPoolKey(key) {
+			found = append(found, Assignment{Line: line, Pages: ParseCount(entry.value)})
 		}
 	}
 	return found
+}
+
+func isPoolKey(key string) bool { return key == poolKey || key == poolKey+"_mempolicy" }
+
+var kernelNumber = regexp.MustCompile(`^(0[xX][[:xdigit:]]+|\d+)$`)
+
+// ParseCount reads a sysctl's value, and gives -1 for anything but a count. The kernel reads 0x10 and 010 too.
+func ParseCount(value string) size.Pages {
+	pages, err := strconv.ParseInt(value, 0, 64)
+	if err != nil || !kernelNumber.MatchString(value) {
+		return -1
+	}
+	return size.Pages(pages)
 }
 
 type entry struct{ key, value string }

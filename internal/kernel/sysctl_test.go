@@ -8,6 +8,8 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 )
 
+const tunedEnabled = "/etc/systemd/system/multi-user.target.wants/tuned.service"
+
 func TestLinesThatSetThePool(t *testing.T) {
 	const none, notANumber = -2, -1
 	for line, want := range map[string]size.Pages{
@@ -31,7 +33,6 @@ func TestLinesThatSetThePool(t *testing.T) {
 
 func TestAssignmentsComeInTheOrderOfABoot(t *testing.T) {
 	set := func(n int) string { return fmt.Sprintf("vm.nr_hugepages = %d\n", n) }
-	const tunedEnabled = "/etc/systemd/system/multi-user.target.wants/tuned.service"
 	for name, c := range map[string]struct {
 		files files
 		want  string
@@ -71,8 +72,8 @@ func TestAssignmentsComeInTheOrderOfABoot(t *testing.T) {
 					"[variables]\n" + set(9),
 				"/usr/lib/tuned/profiles/base/tuned.conf": "[sysctl]\n" + set(2) + "[main]\ninclude=db\n",
 			},
-			"1 /etc/sysctl.conf:1=1, 2 /usr/lib/tuned/profiles/base/tuned.conf:2=2, " +
-				"2 /usr/lib/tuned/db/tuned.conf:4=3, 2 /etc/tuned/db/tuned.conf:4=4",
+			"2 /usr/lib/tuned/profiles/base/tuned.conf:2=2, 2 /usr/lib/tuned/db/tuned.conf:4=3, " +
+				"2 /etc/tuned/db/tuned.conf:4=4, 1 /etc/sysctl.conf:1=1",
 		},
 		"tuned that is not enabled does not count": {
 			files{"/etc/tuned/active_profile": "db\n", "/etc/tuned/db/tuned.conf": "[sysctl]\n" + set(1)}, "",

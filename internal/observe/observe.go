@@ -143,12 +143,10 @@ func (h Host) surroundings(ctx context.Context, f *policies.Facts, l Look) {
 		f.Files[path] = policies.File{Content: content, NoDir: !h.Root.Exists(filepath.Dir(path)), Err: err}
 	}
 
-	// On Debian, dracut's files may be there while initramfs-tools builds the initramfs.
-	usesDracut := h.Root.Exists("/usr/bin/dracut") && !h.Root.Exists("/usr/sbin/mkinitramfs")
 	units := systemd.ReadIndex(h.Root)
 	f.System = policies.System{
 		Systemd: h.Systemd != nil, Guard: units.Enabled("pghuge-guard.service"), TooEarly: map[string]bool{},
-		LeakyInitramfs: usesDracut && !h.Root.Exists("/usr/lib/dracut/modules.d/99pghuge"),
+		LeakyInitramfs: kernel.UsesDracut(h.Root) && !h.Root.Exists("/usr/lib/dracut/modules.d/99pghuge"),
 	}
 	f.System.HookCommand, f.System.HookErr = h.quotedHookCommand()
 	f.Safeguards = policies.Safeguards{
