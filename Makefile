@@ -29,6 +29,7 @@ install: build
 		target='$(DESTDIR)$(PREFIX)'/lib/systemd/system/$${unit##*/}; \
 		sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $$unit >"$$target" && chmod 644 "$$target" || exit; \
 	done
+	install -D -m 644 packaging/systemd-preset/80-pghuge.preset '$(DESTDIR)$(PREFIX)/lib/systemd/system-preset/80-pghuge.preset'
 	for file in packaging/dracut/*/*; do \
 		install -D -m 755 $$file '$(DESTDIR)'/usr/lib/dracut/modules.d/$${file#packaging/dracut/} || exit; \
 	done
@@ -74,6 +75,7 @@ ifdef IS_ROOT
 	scripts/setup.sh patroni
 	scripts/setup.sh pgbouncer
 	scripts/setup.sh managers
+	scripts/setup.sh tuned
 	scripts/setup.sh race
 endif
 	go test -timeout 40m ./...

@@ -28,6 +28,8 @@ type goal struct {
 	final bool
 	// guest marks a start hook beside an apply or a rollback, whose state it must leave alone.
 	guest bool
+	// quiet marks a goal that prints nothing when it has nothing to do.
+	quiet bool
 }
 
 // planned is a decision, with the facts that it was made on and its entry for the journal.
@@ -69,7 +71,7 @@ func (l loop) attempt(ctx context.Context, g *goal) report.Result {
 		return report.Failed(err)
 	}
 	r := l.request
-	if p.run != nil || p.Clusters != nil {
+	if (p.run != nil || p.Clusters != nil) && (!g.quiet || len(p.Steps) > 0 || p.Blocked()) {
 		l.out.Plan(p.Decision, r.dryRun && r.command != "rollback")
 	}
 	if r.dryRun {

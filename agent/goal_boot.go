@@ -50,7 +50,9 @@ func boot(ctx context.Context, t *tools, r request) report.Result {
 			options.Flags = options.Flags.Over(last.Flags)
 		}
 		l := loop{t, r, past}
-		return l.converge(ctx, applyGoal(l, r.Request, nil))
+		g := applyGoal(l, r.Request, nil)
+		g.quiet = !report.IsTerminal(t.stdout) // the refit timer runs this every minute
+		return l.converge(ctx, g)
 	})
 }
 

@@ -28,11 +28,12 @@ func isJournal(stderr io.Writer) bool {
 }
 
 // journalWriter gives each line its priority, and our name even inside PostgreSQL's unit.
+// Our own units keep nothing below a notice.
 type journalWriter struct{ io.Writer }
 
 func (w journalWriter) LevelWrite(level hclog.Level, line []byte) (int, error) {
 	priority := map[hclog.Level]journal.Priority{
-		hclog.Error: journal.PriErr, hclog.Warn: journal.PriWarning, hclog.Info: journal.PriInfo,
+		hclog.Error: journal.PriErr, hclog.Warn: journal.PriWarning, hclog.Info: journal.PriNotice,
 		hclog.Debug: journal.PriDebug, hclog.Trace: journal.PriDebug,
 	}[level]
 	if journal.Send(strings.TrimSpace(string(line)), priority, map[string]string{"SYSLOG_IDENTIFIER": "pghuge"}) != nil {

@@ -18,6 +18,10 @@ contents:
     dst: /usr
     type: tree
     expand: true
+  # Apart from the tree, or the rpm would own systemd's directory.
+  - src: ${TREE}/80-pghuge.preset
+    dst: /usr/lib/systemd/system-preset/80-pghuge.preset
+    expand: true
   - dst: /etc/pghuge
     type: dir
 

@@ -37,6 +37,8 @@ for ARCH in $ARCHES; do
 		fi
 		TREE=$work/$ARCH-$format
 		cp -a "$work/$name" "$TREE"
+		mv "$TREE"/usr/lib/systemd/system-preset/* "$TREE"
+		rmdir "$TREE/usr/lib/systemd/system-preset"
 		if [[ $format == deb ]]; then
 			debianize
 		fi

@@ -4,13 +4,36 @@
 set -e
 root=${DPKG_ROOT-}
 
+# A rollback that has finished leaves no file of ours in force, and no cluster, pool or kernel argument in the state.
+is_applied() {
+	state="$root"/var/lib/pghuge/state.json
+	grep -Eqs '^[^#]*hugepages|^ExecStartPre=-[+]' "$root"/etc/sysctl.d/zz-pghuge.conf \
+		"$root"/etc/default/grub.d/zz-pghuge.cfg "$root"/etc/systemd/system/*.d/pghuge.conf ||
+		grep -Eqs '^  "(clusters|pools|boot_args|disabled|leaving)":' "$state" ||
+		{ [ ! -e "$state" ] && grep -qs . "$root"/var/lib/pghuge/run-*.json; }
+}
+
+# node_exporter would go on serving the last check's result. A drop-in may have moved the file.
+remove_metrics() {
+	{
+		echo /var/lib/prometheus/node-exporter/pghuge.prom
+		sed -n 's/^ *Environment *=.*PGHUGE_METRICS="\{0,1\}\([^" ]*\).*/\1/p' \
+			"$root"/etc/systemd/system/pghuge-check.service "$root"/etc/systemd/system/pghuge-check.service.d/*.conf 2>/dev/null
+	} | while read -r file; do
+		if [ -f "$root$file" ] && grep -qs '^pghuge_check_state ' "$root$file"; then
+			rm -f "$root$file" || true
+		fi
+	done
+}
+
 case $1 in
 remove)
-	if [ -d "$root/var/lib/pghuge" ]; then
+	remove_metrics
+	if is_applied; then
 		cat >&2 <<-'END'
-			pghuge: warning: the resize protection is gone. Unless they were rolled back, the huge
-			page pool and huge_pages = on stay, and nothing refits the pool: PostgreSQL may not start
-			with more shared memory, and the host may not boot with less RAM.
+			pghuge: warning: the resize protection is gone. The huge page pool and huge_pages = on
+			stay, and nothing refits the pool: PostgreSQL may not start with more shared memory, and
+			the host may not boot with less RAM.
 			To undo them, install pghuge again and run `pghuge rollback --all`.
 		END
 	fi
@@ -19,6 +42,7 @@ remove)
 	fi
 	;;
 purge)
+	remove_metrics
 	deb-systemd-helper purge pghuge-guard.service >/dev/null || true
 	# The units that the operator enabled.
 	for link in "$root"/etc/systemd/system/*.wants/pghuge*; do

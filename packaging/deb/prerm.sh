@@ -8,4 +8,6 @@ if [ "$1" = remove ] && [ -z "${DPKG_ROOT-}" ] && [ -d /run/systemd/system ]; th
 			deb-systemd-invoke stop "${timer##*/}" >/dev/null || true
 		fi
 	done
+	# A check that is under way would write its metrics after they have been removed.
+	deb-systemd-invoke stop pghuge-check.service >/dev/null 2>&1 || true
 fi

@@ -6,6 +6,7 @@ if [ "$1" -eq 0 ]; then
 		systemctl --no-reload --quiet disable "${unit##*/}" || true
 	done
 	if [ -d /run/systemd/system ]; then
-		systemctl stop 'pghuge*.timer' || true
+		# A check that is under way would write its metrics after they have been removed.
+		systemctl stop 'pghuge*.timer' pghuge-check.service || true
 	fi
 fi

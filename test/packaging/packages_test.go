@@ -77,7 +77,8 @@ func TestEveryPackageHoldsEverything(t *testing.T) {
 	want := []string{"share/pghuge/pghuge.example.toml", "share/man/man8/pghuge.8.gz",
 		"share/bash-completion/completions/pghuge",
 		"share/zsh/*/_pghuge", "share/fish/vendor_completions.d/pghuge.fish",
-		"lib/dracut/modules.d/99pghuge/module-setup.sh", "lib/dracut/dracut.conf.d/50-pghuge.conf"}
+		"lib/dracut/modules.d/99pghuge/module-setup.sh", "lib/dracut/dracut.conf.d/50-pghuge.conf",
+		"lib/systemd/system-preset/80-pghuge.preset"}
 	for _, command := range agent.Commands().Commands() {
 		if !command.Hidden {
 			want = append(want, "share/man/man8/pghuge-"+command.Name()+".8.gz")
@@ -117,6 +118,19 @@ func TestEveryPackageHoldsEverything(t *testing.T) {
 			}
 			wantParts(t, "the notices", rig.Sh(t, `zcat -f "$1"/share/doc/pghuge/*`, usr), linked...)
 		})
+	}
+}
+
+// Debian enables a unit that has no rule, and the RHEL family disables it.
+func TestPresetsEnableOnlyTheGuard(t *testing.T) {
+	t.Parallel()
+	Need(t, "systemctl")
+	for pattern, catchAll := range map[string]string{"*_amd64.deb": "", "*.x86_64.rpm": "disable *", "*-amd64.tar.gz": "enable *"} {
+		tree := unpack(t, pattern)
+		rig.Write(t, tree+"/usr/lib/systemd/system-preset/99-default.preset", catchAll+"\n")
+		rig.Equal(t, "the enabled units of "+pattern, rig.Sh(t,
+			`systemctl --quiet --root "$1" preset-all 2>/dev/null; find "$1/etc" -type l -printf '%f\n'`, tree),
+			"pghuge-guard.service")
 	}
 }
 
@@ -184,6 +198,7 @@ func TestAFreshCloneInstalls(t *testing.T) {
 	wantParts(t, "size", rig.Sh(t, `"$1/bin/pghuge" size --shared-buffers 120GB`, prefix), "61,440")
 	wantParts(t, "the guard's unit", rig.Read(t, prefix+"/lib/systemd/system/pghuge-guard.service"),
 		"ExecStart=/usr/local/bin/pghuge guard")
+	wantParts(t, "the preset", rig.Read(t, prefix+"/lib/systemd/system-preset/80-pghuge.preset"), "enable pghuge-guard")
 	rig.Equal(t, "what the build left in the clone", rig.Sh(t, `git -C "$1/clone" status --porcelain`, dir), "")
 }
 

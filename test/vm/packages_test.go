@@ -58,8 +58,19 @@ func TestPostgreSQLRestartsAfterInstallUpgradeRemovalAndPurge(t *testing.T) {
 	g.wantOutput("pghuge --version", "1.0.1 (commit ")
 	rig.Equal(t, "the enabled units", g.enabledUnits(), "pghuge-check.timer pghuge-guard.service pghuge.service")
 
+	// The refit timer's service logs a change, and otherwise nothing.
+	const refit = "systemctl start pghuge.service; journalctl --sync; journalctl -q -o cat -u pghuge.service"
+	rig.Equal(t, "the log of a refit with nothing to do", g.Run(refit), "")
+	g.wantOutput(fmt.Sprintf("echo %d >/proc/sys/vm/nr_hugepages; %s", g.pool()+1, refit), "1. shrink the 2MB pool")
+
+	// On Proxmox the check mounts the boot partitions in this way.
+	g.dropIn("pghuge-check", "ExecStartPre=/usr/bin/unshare --mount mount -t tmpfs test /mnt")
+	const metrics = "/var/lib/prometheus/node-exporter"
+	g.wantOutput("mkdir -p "+metrics+"; systemctl start pghuge-check.service; ls "+metrics, "pghuge.prom")
+
 	rig.Equal(t, "removal warns", strings.Contains(dpkg("--remove pghuge", "on"), "the resize protection is gone"), true)
 	rig.Equal(t, "the running timers", g.Run("systemctl list-units --no-legend --state=active 'pghuge*.timer'"), "")
+	rig.Equal(t, "the metrics", g.Run("ls "+metrics), "")
 
 	dpkg("--purge pghuge", "on")
 	rig.Equal(t, "the enabled units", g.enabledUnits(), "")
@@ -77,7 +88,7 @@ func TestPostgreSQLRestartsAfterInstallUpgradeRemovalAndPurge(t *testing.T) {
 	g.CopyTree(rig.Repo()+"/packaging/rpm", "/tmp/rpm")
 	g.Run("sh /tmp/rpm/preun.sh 1")
 	rig.Equal(t, "the enabled units in an rpm upgrade", g.enabledUnits(), "pghuge-guard.service")
-	g.wantOutput("sh /tmp/rpm/preun.sh 0; sh /tmp/rpm/postun.sh 0 2>&1", "the resize protection is gone")
+	rig.Equal(t, "the warnings of an rpm removal", g.Run("sh /tmp/rpm/preun.sh 0; sh /tmp/rpm/postun.sh 0 2>&1"), "")
 	rig.Equal(t, "the enabled units after an rpm removal", g.enabledUnits(), "")
 	g.Run("sh /tmp/rpm/post.sh 1")
 	rig.Equal(t, "the enabled units after an rpm install", g.enabledUnits(), "pghuge-guard.service")
