@@ -39,7 +39,8 @@ func TestRivalLinesInAPlan(t *testing.T) {
 		"one line for two nodes": {lines{tuned(own, kernel.Assignment{Size: twoMB, Node: onNode(0), Pages: 7}),
 			tuned(own, kernel.Assignment{Size: twoMB, Node: onNode(1), Pages: 7})}, reserveAuto, twoMB,
 			kernel.DisabledMark + "line\n", "sysctl-conflict: the 2MB pool on NUMA node 0 to 7"},
-		"a pool that is not ours": {lines{tuned(stock, kernel.Assignment{Size: oneGB, Pages: 7})}, reserveAuto, twoMB, "", ""},
+		"a pool that is not ours": {lines{tuned(stock, kernel.Assignment{Size: oneGB, Pages: 7})},
+			reserveAuto, twoMB, "", ""},
 		"our 1GB pool": {lines{tuned(own, kernel.Assignment{Size: oneGB, Pages: 1, Reapplied: true})}, reserveAuto, oneGB,
 			otherSizeMark + "line\n", "sysctl-conflict: the 1GB pool to 1"},
 		"an earlier file that dracut copies": {lines{early}, reserveAuto, twoMB, "", "initramfs-copy: before the guard"},
@@ -115,7 +116,8 @@ func TestCheckSaysWhatItCannotSeeOfTheNextBoot(t *testing.T) {
 		m.Boot.Loader = bootloader.GRUB
 		change(m)
 		got := Check(m.Facts, m.Options, Safeguards{})
-		if (want == "") != (got.Health == healthy) || want != "" && (len(got.Findings) != 1 || string(got.Findings[0].ID) != want) {
+		if (want == "") != (got.Health == healthy) ||
+			want != "" && (len(got.Findings) != 1 || string(got.Findings[0].ID) != want) {
 			t.Errorf("it is %s with %v, want %q", got.Health, got.Findings, want)
 		}
 	}

@@ -45,7 +45,8 @@ func TestWhatTunedDoesToThePools(t *testing.T) {
 	}{
 		"the system's files are applied again": {files{db: sysctl}, "db:2=5 reapplied, " + ours},
 		"unless that is off":                   {files{db: sysctl, main: "reapply_sysctl = False # why"}, ours + ", db:2=5"},
-		"or excluded":                          {files{db: sysctl, main: "reapply_sysctl_exclude = net.*, vm.nr_*"}, ours + ", db:2=5"},
+		"or excluded": {files{db: sysctl, main: "reapply_sysctl_exclude = net.*, vm.nr_*"},
+			ours + ", db:2=5"},
 		"but not those of packages, nor a glob": {files{db: sysctl, "/usr/lib/sysctl.d/zzz.conf": "vm.nr_hugepages = 1",
 			"/etc/sysctl.d/zzzz.conf": "vm.nr_huge* = 2"}, "zzz.conf:1=1, zzzz.conf:1=2, db:2=5 reapplied, " + ours},
 		"sysctl.conf counts only with a sysctl section": {files{db: "[cpu]\n", "/etc/sysctl.conf": "vm.nr_hugepages=1"},
@@ -67,13 +68,14 @@ func TestWhatTunedDoesToThePools(t *testing.T) {
 		"keys are literal":         {files{db: "[sysctl]\nvm/nr_hugepages=1\n-vm.nr_hugepages=1\nvm.nr_huge*=1"}, ours},
 		"a continued value":        {files{db: "[sysctl]\na = 1\n  vm.nr_hugepages = 5"}, ours},
 		"a disabled section":       {files{db: include + "[sysctl]\nenabled = false", base: sysctl}, ours},
-		"enabled again":            {files{db: include + "[sysctl]", base: sysctl + "enabled=0"}, "base:2=5 reapplied, " + ours},
-		"a replaced section":       {files{db: include + "[sysctl]\nreplace = 1", base: sysctl}, ours},
-		"a dropped key":            {files{db: include + "[sysctl]\ndrop = a, vm.nr_hugepages", base: sysctl}, ours},
-		"another machine":          {files{db: sysctl + "uname_regex = s390x$", main: "uname_string = Linux aarch64"}, ours},
-		"another processor":        {files{db: sysctl + "cpuinfo_regex = EPYC", "/proc/cpuinfo": "Xeon"}, ours},
-		"a masked service":         {files{db: sysctl, "/etc/systemd/system/tuned.service": "-> /dev/null"}, ours},
-		"directories of choice":    {files{db: sysctl, main: "profile_dirs = /usr/lib/tuned"}, ours},
+		"enabled again": {files{db: include + "[sysctl]", base: sysctl + "enabled=0"},
+			"base:2=5 reapplied, " + ours},
+		"a replaced section":    {files{db: include + "[sysctl]\nreplace = 1", base: sysctl}, ours},
+		"a dropped key":         {files{db: include + "[sysctl]\ndrop = a, vm.nr_hugepages", base: sysctl}, ours},
+		"another machine":       {files{db: sysctl + "uname_regex = s390x$", main: "uname_string = Linux aarch64"}, ours},
+		"another processor":     {files{db: sysctl + "cpuinfo_regex = EPYC", "/proc/cpuinfo": "Xeon"}, ours},
+		"a masked service":      {files{db: sysctl, "/etc/systemd/system/tuned.service": "-> /dev/null"}, ours},
+		"directories of choice": {files{db: sysctl, main: "profile_dirs = /usr/lib/tuned"}, ours},
 		"an overridden key": {files{db: include + "[sysctl]\nvm.nr_hugepages = >7 # at least", base: sysctl},
 			"base:2=5 shadowed reapplied, db:4=7 least reapplied, " + ours},
 		"variables": {files{
@@ -83,7 +85,8 @@ func TestWhatTunedDoesToThePools(t *testing.T) {
 		"a function": {files{db: "[sysctl]\nvm.nr_hugepages = ${f:exec:x}"}, "db:2=-1 reapplied, " + ours},
 	} {
 		tree := files{tunedEnabled: "", "/etc/tuned/active_profile": "db\n", "/etc/sysctl.d/zz.conf": "vm.nr_hugepages=9"}
-		for _, dir := range []string{poolsDir + "/hugepages-2048kB", nodeDir(0, 2<<20), nodeDir(1, 2<<20), nodeDir(1, 1<<30)} {
+		tree.pool(poolsDir+"/hugepages-2048kB", 0, 0, 0, 0)
+		for _, dir := range []string{nodeDir(0, 2<<20), nodeDir(1, 2<<20), nodeDir(1, 1<<30)} {
 			tree.pool(dir, 0, 0, 0, 0)
 		}
 		maps.Copy(tree, c.files)
@@ -112,8 +115,10 @@ func TestADisabledLineStaysInTheInitramfsUntilThatIsRebuilt(t *testing.T) {
 }
 
 func TestACpusetBarsTheOtherNodes(t *testing.T) {
-	tree := files{"/sys/devices/system/node/has_memory": "0-2", "/proc/self/status": "Mems_allowed:\t2\nMems_allowed_list:\t1\n"}
-	for _, dir := range []string{poolsDir + "/hugepages-2048kB", nodeDir(0, 2<<20), nodeDir(1, 2<<20), nodeDir(2, 2<<20)} {
+	tree := files{"/sys/devices/system/node/has_memory": "0-2",
+		"/proc/self/status": "Mems_allowed:\t2\nMems_allowed_list:\t1\n"}
+	tree.pool(poolsDir+"/hugepages-2048kB", 0, 0, 0, 0)
+	for _, dir := range []string{nodeDir(0, 2<<20), nodeDir(1, 2<<20), nodeDir(2, 2<<20)} {
 		tree.pool(dir, 0, 0, 0, 0)
 	}
 	if pool, err := ReadPool(tree.tree(t), 2<<20); err != nil || fmt.Sprint(pool.Barred) != "[0 2]" {

@@ -44,7 +44,8 @@ func TestPghugeAndRealTunedAgreeOnWhoSetsThePoolLast(t *testing.T) {
 	)
 	rig.Write(t, "/etc/tuned/base/tuned.conf", sysctl)
 	configure := func(reapply int, profile string) {
-		rig.Write(t, "/etc/tuned/tuned-main.conf", fmt.Sprintf("daemon = 0\ndynamic_tuning = 0\nreapply_sysctl = %d\n", reapply))
+		rig.Write(t, "/etc/tuned/tuned-main.conf",
+			fmt.Sprintf("daemon = 0\ndynamic_tuning = 0\nreapply_sysctl = %d\n", reapply))
 		rig.Write(t, tunedProfile, profile)
 	}
 

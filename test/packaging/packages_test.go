@@ -125,7 +125,9 @@ func TestEveryPackageHoldsEverything(t *testing.T) {
 func TestPresetsEnableOnlyTheGuard(t *testing.T) {
 	t.Parallel()
 	Need(t, "systemctl")
-	for pattern, catchAll := range map[string]string{"*_amd64.deb": "", "*.x86_64.rpm": "disable *", "*-amd64.tar.gz": "enable *"} {
+	for pattern, catchAll := range map[string]string{
+		"*_amd64.deb": "", "*.x86_64.rpm": "disable *", "*-amd64.tar.gz": "enable *",
+	} {
 		tree := unpack(t, pattern)
 		rig.Write(t, tree+"/usr/lib/systemd/system-preset/99-default.preset", catchAll+"\n")
 		rig.Equal(t, "the enabled units of "+pattern, rig.Sh(t,
