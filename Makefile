@@ -13,6 +13,9 @@ export PATH := $(PATH):/usr/local/go/bin
 IS_ROOT := $(filter 0,$(shell id -u))
 UNITS := $(wildcard packaging/systemd/*)
 SHARE := $(DESTDIR)$(PREFIX)/share
+UPGRADE_HOOKS := /etc/postgresql-common/pg_upgradecluster.d
+# Installs a file that names the program: its mode, its source and its target.
+place = sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $(2) >"$(DESTDIR)$(3)" && chmod $(1) "$(DESTDIR)$(3)"
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
@@ -26,9 +29,11 @@ install: build
 	install -D -m 755 '$(BIN)' '$(DESTDIR)$(PREFIX)/bin/pghuge'
 	install -d '$(DESTDIR)$(PREFIX)/lib/systemd/system'
 	for unit in $(UNITS); do \
-		target='$(DESTDIR)$(PREFIX)'/lib/systemd/system/$${unit##*/}; \
-		sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $$unit >"$$target" && chmod 644 "$$target" || exit; \
+		$(call place,644,$$unit,$(PREFIX)/lib/systemd/system/$$(basename $$unit)) || exit; \
 	done
+	install -d '$(DESTDIR)$(PREFIX)/lib/systemd/system/postgresql@.service.d' '$(DESTDIR)$(UPGRADE_HOOKS)'
+	$(call place,644,packaging/upgrade/pghuge-upgrade.conf,$(PREFIX)/lib/systemd/system/postgresql@.service.d/pghuge-upgrade.conf)
+	$(call place,755,packaging/upgrade/pghuge.sh,$(UPGRADE_HOOKS)/pghuge)
 	install -D -m 644 packaging/systemd-preset/80-pghuge.preset '$(DESTDIR)$(PREFIX)/lib/systemd/system-preset/80-pghuge.preset'
 	for file in packaging/dracut/*/*; do \
 		install -D -m 755 $$file '$(DESTDIR)'/usr/lib/dracut/modules.d/$${file#packaging/dracut/} || exit; \

@@ -159,7 +159,7 @@ func (s *Service) checkpoint(ctx context.Context, h *Host) error {
 func (s *Service) drive(ctx context.Context, h *Host) error {
 	control := s.Control(h)
 	if s.FreeLate || s.KeepPages {
-		release := h.Pin(s.Instance, s.KeepPages)
+		release := postgres.PinPages(h.Host, s.Instance, s.KeepPages)
 		defer func() {
 			h.Waiting("freeing the old server's memory")
 			release()

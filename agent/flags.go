@@ -83,6 +83,8 @@ func (c *commandLine) commands() *cobra.Command {
 // restartFlags are those of every command that may restart a server.
 func (c *commandLine) restartFlags(cmd *cobra.Command, noRestart string) {
 	cmd.Flags().BoolVar(&c.request.NoRestart, "no-restart", false, noRestart)
+	cmd.Flags().StringArrayVar(&c.request.Forget, "forget", nil,
+		"give up the managed cluster that was in `DIR` and is gone for good (repeatable)")
 	parsedVar(cmd.Flags(), &c.request.Options.Flags.PatroniLeader, policies.ParseLeaderChoice, "patroni-leader",
 		"`HOW` to restart a Patroni leader: wait (leave it owed), restart or switchover")
 	parsedVar(cmd.Flags(), &c.request.Options.Flags.Repmgr, policies.ParseRepmgrChoice, "repmgr",
@@ -121,8 +123,10 @@ func (c *commandLine) command(use, short string, args cobra.PositionalArgs, body
 		flags := &r.Options.Flags
 		r.command, r.args, r.stateDir = cmd.Name(), args, absolute(r.stateDir)
 		flags.BinDir, flags.PolicyFile = absolute(flags.BinDir), absolute(flags.PolicyFile)
-		for i, dir := range flags.PGData {
-			flags.PGData[i] = absolute(dir)
+		for _, dirs := range [][]string{flags.PGData, r.Forget} {
+			for i, dir := range dirs {
+				dirs[i] = absolute(dir)
+			}
 		}
 		c.ran, c.result = true, guarded(cmd.Context(), newTools(c.world, r, c.printer()), r, body)
 		return nil

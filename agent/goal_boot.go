@@ -9,6 +9,7 @@ import (
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
@@ -16,6 +17,7 @@ import (
 
 func (c *commandLine) bootCommand() *cobra.Command {
 	var unit string
+	var stopped bool
 	cmd := c.command("boot", "Converge without touching a service; what the systemd units run", cobra.NoArgs,
 		func(ctx context.Context, t *tools, r request) (result report.Result) {
 			// It may run inside a service's start, and so must never wait for one.
@@ -23,18 +25,25 @@ func (c *commandLine) bootCommand() *cobra.Command {
 			if err := needRoot(t.root, r.command); err != nil {
 				return report.Failed(err)
 			}
+			effort := policies.Whole
+			if stopped {
+				if effort = policies.Stopped; unit == "" || !postgres.UpgradeRuns(t.host.Host) {
+					return result
+				}
+			}
 			// Under the short lock, hooks take turns and an apply waits for a timer's run.
 			result.Err = t.host.Locks.Short(ctx, func() error {
 				if unit == "" {
 					result = boot(ctx, t, r)
 				} else {
-					result = refit(ctx, t, r, strings.TrimSuffix(unit, ".service")+".service")
+					result = refit(ctx, t, r, strings.TrimSuffix(unit, ".service")+".service", effort)
 				}
 				return result.Err
 			})
 			return result
 		})
 	cmd.Flags().StringVar(&unit, "unit", "", "refit the pool for the cluster that the unit `NAME` is about to start")
+	cmd.Flags().BoolVar(&stopped, "stopped", false, "that unit has just stopped: make way if pg_upgradecluster stopped it")
 	return cmd
 }
 
@@ -57,16 +66,18 @@ func boot(ctx context.Context, t *tools, r request) report.Result {
 }
 
 // refit is the start hook. It is part of an outage, so it reads no past run.
-func refit(ctx context.Context, t *tools, r request, unit string) report.Result {
+func refit(ctx context.Context, t *tools, r request, unit string, effort policies.Effort) report.Result {
 	past, err := readHistory(t.root, r.stateDir, true)
 	if err != nil || past.State.Options == nil {
 		return report.Failed(err)
 	}
 	r.Options = *past.State.Options
 	l := loop{t, r, past}
-	g := refitGoal(l, unit, policies.Whole, nil)
+	g := refitGoal(l, unit, effort, nil)
 	// An apply or a rollback that restarts this unit has the pools in hand, and must not be waited for.
-	if t.host.Locks.Busy() {
+	if effort == policies.Stopped {
+		g.fallback = nil
+	} else if t.host.Locks.Busy() {
 		g = refitGoal(l, unit, policies.Barely, nil)
 		g.guest, g.fallback = true, nil
 	}

@@ -44,7 +44,7 @@ func rollback(ctx context.Context, l loop, all bool) report.Result {
 				l.out.Line("Nothing to roll back.")
 				return policies.Decision{}, nil, nil
 			}
-			reversal.Options, reversal.NoRestart = r.Options, r.NoRestart
+			reversal.Options, reversal.NoRestart, reversal.Forget = r.Options, r.NoRestart, r.Forget
 			d := policies.Undo(f, reversal)
 			if last := l.history.Last(); len(d.Steps) == 0 && d.Unfinished && !d.Blocked() && last != nil &&
 				last.Role == plan.Rollback {

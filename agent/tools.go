@@ -137,6 +137,11 @@ func look(ctx context.Context, t *tools, r request, past *history.History, l obs
 			return f, report.Refusal(finding.NotFound, fmt.Errorf("no cluster in %s: %w", dir, err))
 		}
 	}
+	for _, dir := range r.Forget {
+		if slices.ContainsFunc(f.Clusters, func(c *postgres.Cluster) bool { return c.DataDir == dir }) {
+			return f, report.Usage(fmt.Errorf("the cluster in %s is there: take it back with `pghuge rollback --pgdata`", dir))
+		}
+	}
 	hint, names := "none was found; name its data directory with --pgdata", []string{}
 	for _, c := range f.Clusters {
 		names = append(names, c.Name)

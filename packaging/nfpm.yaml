@@ -22,6 +22,11 @@ contents:
   - src: ${TREE}/80-pghuge.preset
     dst: /usr/lib/systemd/system-preset/80-pghuge.preset
     expand: true
+  - src: ${TREE}/etc/postgresql-common/pg_upgradecluster.d/pghuge
+    dst: /etc/postgresql-common/pg_upgradecluster.d/pghuge
+    type: config
+    packager: deb
+    expand: true
   - dst: /etc/pghuge
     type: dir
 

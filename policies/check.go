@@ -53,14 +53,14 @@ func Check(f Facts, o Options, s Safeguards) Checkup {
 	f.Safeguards = s
 	g, judged := standingGoal(f, o)
 	pools := sizePools(f, g, nil)
-	findings := leftOut(f, o.Policy)
+	findings := append(leftOut(f, o.Policy), keptForUnseen(g.unseen)...)
 	for _, c := range judged {
 		findings = slices.Concat(findings, checkUse(f, o.Policy, c), checkSettings(f, c), checkRecovery(f, o.Policy, c))
 	}
 	for _, p := range pools {
 		// A pool that an apply left for the next boot waits for it until something else grows it.
 		p.Deferred = f.State.DeferredIn != "" && f.State.DeferredIn == f.Kernel.BootID && p.inUse && p.Target > p.Pages()
-		findings = slices.Concat(findings, checkStarts(f, judged, p), checkBoot(f, g, judged, pools, p),
+		findings = slices.Concat(findings, checkStarts(f, o, judged, p), checkBoot(f, g, judged, pools, p),
 			checkWaste(f, g, p))
 	}
 	findings = slices.Concat(findings, checkCgroups(f, g.clusters, judged), checkDebts(f))
@@ -110,7 +110,7 @@ func Status(f Facts, o Options) (d Decision, work bool) {
 // standingGoal is what past runs and the settings on disk have set as the goal.
 // judged is the selected clusters that run or are expected to.
 func standingGoal(f Facts, o Options) (g goal, judged []*cluster) {
-	g = goal{policy: o.Policy, found: f.State.Pools}
+	g = goal{policy: o.Policy, found: f.State.Pools, request: Request{Options: o}, unseen: f.unseen(Request{Unattended: true})}
 	for _, observed := range f.Clusters {
 		c := newCluster(f, f.State, observed)
 		g.clusters = append(g.clusters, c)

@@ -102,7 +102,7 @@ func (c *cluster) wants(p *pool) size.Pages {
 func (c *cluster) fallsBack(f Facts) bool { return c.Mode != pgconf.On || c.hooked && c.mayDegrade(f) }
 
 // checkStarts restarts each cluster in thought. What one takes of the spare pages, the next cannot have.
-func checkStarts(f Facts, judged []*cluster, p *pool) (findings finding.List) {
+func checkStarts(f Facts, o Options, judged []*cluster, p *pool) (findings finding.List) {
 	spare := f.spare(p.Pool)
 	for _, c := range judged {
 		need, holds := c.wants(p), c.Server.Holds(p.Size)
@@ -119,6 +119,9 @@ func checkStarts(f Facts, judged []*cluster, p *pool) (findings finding.List) {
 		fix, obstacle := "Run `pghuge apply --no-restart` before it restarts.", "no start hook refits the pool"
 		if c.hooked {
 			fix, obstacle = lessMemory+"run `pghuge plan` for the ways out.", refitObstacle(f, c, p)
+		}
+		if obstacle != "" {
+			fix = wayOut(f, o, fix)
 		}
 		switch {
 		case obstacle == "":

@@ -161,7 +161,8 @@ func (c *cluster) fallback(f Facts) (findings finding.List) {
 // record is its entry in the next state.
 func (c *cluster) record(bootID string) Managed {
 	entry := Managed{
-		Known: c.Known(), PageSize: c.Size, Need: c.bytes, Named: c.named, Degraded: c.degraded, Running: c.running,
+		Known: c.Known(), Identity: c.identity(), PageSize: c.Size, Need: c.bytes,
+		Named: c.named, Degraded: c.degraded, Running: c.running,
 	}
 	if c.deferred {
 		if entry.DeferredIn = c.past.DeferredIn; c.target {

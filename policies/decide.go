@@ -17,6 +17,8 @@ import (
 type goal struct {
 	// clusters says which is to be on which pages.
 	clusters []*cluster
+	// unseen are the managed clusters that were not found, and keep their pages.
+	unseen []Managed
 	// request says what may be restarted, and again how to finish a restart that may not happen now.
 	request Request
 	again   string
@@ -51,6 +53,7 @@ func decide(f Facts, g goal) Decision {
 	restarts, gates, chosen := chooseRestarts(f, g)
 	pools := sizePools(f, g, restarts)
 	budget, fitted := fit(f.Kernel, g, pools, restarts)
+	fitted = advise(f, g, restarts, fitted)
 	changes := g.changes(pools, restarts)
 	steps, ordered := order(f.Kernel, g, pools, restarts, changes, budget.StopFirst)
 
@@ -100,8 +103,8 @@ func nextState(f Facts, g goal, pools pools) (State, finding.List) {
 	for _, old := range f.State.Clusters {
 		switch {
 		case f.cluster(old.DataDir) != nil:
-		case g.request.Unattended:
-			next.Clusters = append(next.Clusters, old) // its volume may just not be mounted yet
+		case !f.gone(old, g.request):
+			next.Clusters = append(next.Clusters, old)
 		default:
 			findings.Note(finding.ClusterReleased, "", "",
 				"the cluster in %s is gone, so its pages are given back", old.DataDir)

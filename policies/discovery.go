@@ -36,6 +36,7 @@ func leftOut(f Facts, policy Policy) (findings finding.List) {
 	if len(f.Clusters) == 0 {
 		findings.Warn(finding.NoCluster, "", "Name its data directory with --pgdata.", "no PostgreSQL cluster was found")
 	}
+	findings = append(findings, f.Followed...)
 	if f.StateRebuilt {
 		findings.Warn(finding.StateRebuilt, "", "Run `pghuge apply` with your usual flags, which stores it again.",
 			"state.json is missing from the state directory, so the state was rebuilt from the records of the runs")

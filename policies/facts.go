@@ -5,6 +5,7 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/bootloader"
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/pgbouncer"
 	"github.com/pghuge/pghuge/internal/postgres"
@@ -22,6 +23,9 @@ type Facts struct {
 	Files  map[string]File
 	System System
 	State  State
+	// Absent has, by data directory, the managed clusters that were not found, and Followed tells of those that moved.
+	Absent   map[string]postgres.Absence
+	Followed finding.List
 	// Stopped lists the servers that a run stopped and did not see start again.
 	Stopped []postgres.Instance
 	// Running has, by data directory, the values that those ran with where their files differed.

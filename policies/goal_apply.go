@@ -22,6 +22,8 @@ type Request struct {
 	// AtBoot leaves every pool that has to grow for the next boot, and Short does so for those sizes.
 	AtBoot bool            `json:"at_boot,omitempty"`
 	Short  []size.PageSize `json:"-"`
+	// Forget has the data directories of managed clusters that are gone for good.
+	Forget []string `json:"forget,omitempty"`
 	// Unattended is `pghuge boot`: it touches no service, and takes back neither a rollback nor an operator's edit.
 	Unattended bool `json:"-"`
 	// Bare is a plan that the first release saved. Its restarts do nothing for clients, since it showed nothing.
@@ -32,8 +34,9 @@ type Request struct {
 func Decide(f Facts, r Request) Decision {
 	g := goal{
 		request: r, again: "Run `pghuge apply` when it may restart, or restart it yourself.",
-		policy: r.Options.Policy, found: f.State.Pools, findings: leftOut(f, r.Options.Policy),
+		policy: r.Options.Policy, found: f.State.Pools, unseen: f.unseen(r),
 	}
+	g.findings = append(leftOut(f, g.policy), keptForUnseen(g.unseen)...)
 	for _, observed := range f.Clusters {
 		c := newCluster(f, f.State, observed)
 		if r.Bare {
@@ -80,6 +83,7 @@ func (c *cluster) enrol(f Facts, r Request) (findings finding.List) {
 	switch {
 	case !wanted:
 	case r.Unattended && slices.Contains(f.State.RolledBack, c.DataDir):
+	case r.Unattended && slices.ContainsFunc(f.Clusters, func(c *postgres.Cluster) bool { return c.Upgrading }):
 	case r.Unattended && c.known && c.Mode != pgconf.On && !c.deferred && (!c.degraded || c.Mode != pgconf.Try):
 	case !c.live() && !named && !c.named && c.stopped == nil:
 		if !c.known {

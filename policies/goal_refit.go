@@ -18,6 +18,8 @@ const (
 	Barely
 	// GiveUp follows on_shortfall.
 	GiveUp
+	// Stopped is no start: it is for the stop hook, which only makes way for an upgrade.
+	Stopped
 )
 
 // Refit plans the start hook of a unit, by the options of the last apply: the server that is starting
@@ -26,8 +28,12 @@ func Refit(f Facts, unit string, effort Effort) Decision {
 	if f.State.Options == nil || len(f.State.Clusters) == 0 {
 		return Decision{State: f.State}
 	}
+	if effort == Stopped {
+		return beforeUpgrade(f, unit)
+	}
 	options := *f.State.Options
 	g := goal{request: Request{Options: options, Unattended: true}, policy: options.Policy, found: f.State.Pools}
+	g.unseen = f.unseen(g.request)
 	if effort != Whole {
 		g.policy.Headroom, g.policy.HeadroomPercent = 0, 0
 	}
@@ -105,10 +111,11 @@ func refitChanges(f Facts, g goal, pools pools, c *cluster, effort Effort) chang
 		edits.turnOn(c)
 	case effort != GiveUp:
 	case c.Mode != pgconf.On:
-		edits.findings.Warn(finding.PoolShort, c.Name, lessMemory+"see the reasons above.",
+		edits.findings.Warn(finding.PoolShort, c.Name, wayOut(f, g.request.Options, lessMemory+"see the reasons above."),
 			"%s, so it starts on small pages", lack)
 	case !c.mayDegrade(f):
-		edits.findings.Warn(finding.PoolShort, c.Name, lessMemory+`set huge_pages = try; on_shortfall = "degrade" does that by itself.`,
+		edits.findings.Warn(finding.PoolShort, c.Name,
+			wayOut(f, g.request.Options, lessMemory+`set huge_pages = try; on_shortfall = "degrade" does that by itself.`),
 			"%s, and with huge_pages = on it will refuse to start", lack)
 	default:
 		edits.findings.Warn(finding.Degraded, c.Name, "It returns to huge pages at the first start that can get them.",

@@ -23,8 +23,9 @@ type Reversal struct {
 	Failed bool
 	// Unattended marks that of `pghuge boot`, which touches no service even then.
 	Unattended bool
-	// Bare is that of the failed run's Request.
-	Bare bool
+	// Bare is that of the failed run's Request, and Forget that of this one's.
+	Bare   bool
+	Forget []string
 	// Keep lists the data directories of the servers that a failed run has moved and proved, and that stay so.
 	Keep []string
 }
@@ -53,6 +54,8 @@ func Undo(f Facts, r Reversal) Decision {
 		again:   "Run `pghuge rollback` again when it may restart; until then its pages stay.",
 		policy:  r.Options.Policy, found: poolsAsFound(f.State, r), urgent: r.Failed, final: true,
 	}
+	g.request.Forget = r.Forget
+	g.unseen, g.findings = unseenInUndo(f, g.request, r, &back)
 	if back.Options != nil {
 		g.policy = back.Options.Policy
 	}

@@ -16,6 +16,8 @@ type pool struct {
 	inUse bool
 	// kept is the pages that are other programs' whatever happens.
 	kept size.Pages
+	// unseen is the part of Need that is for the clusters that were not found.
+	unseen size.Pages
 	// peak is the count while old servers and new ones overlap, and after the count when the run ends.
 	peak, after size.Pages
 }
@@ -28,7 +30,13 @@ func sizePools(f Facts, g goal, restarts restarts) (sized pools) {
 		now := live.Pages()
 		p := &pool{PoolPlan: PoolPlan{Pool: live, Target: now, Deferred: g.deferred[live.Size]}, peak: now, after: now}
 		sized = append(sized, p)
-		p.inUse = slices.ContainsFunc(g.clusters, func(c *cluster) bool { return c.Managed && c.needs(p.Size) > 0 })
+		for _, m := range g.unseen {
+			if m.PageSize == p.Size {
+				p.unseen += p.Size.Cover(m.Need)
+			}
+		}
+		p.inUse = p.unseen > 0 ||
+			slices.ContainsFunc(g.clusters, func(c *cluster) bool { return c.Managed && c.needs(p.Size) > 0 })
 		if p.first, p.Managed = g.found[p.Size]; !p.Managed {
 			p.first, p.Managed = f.asFound(live), p.inUse
 		}
@@ -51,6 +59,7 @@ func sizePools(f Facts, g goal, restarts restarts) (sized pools) {
 
 // setTarget adds up other programs' share, the clusters' needs and the headroom.
 func (p *pool) setTarget(g goal, othersHold size.Pages) {
+	p.Need = p.unseen
 	for _, c := range g.clusters {
 		p.Need += p.needOf(c)
 	}
@@ -78,7 +87,7 @@ func (p *pool) needOf(c *cluster) size.Pages {
 // required is the least count once some restarts are done, if others get their new pages only when their turn comes.
 // Any other server may start anew, or recover from a crash at the size that it started with.
 func (p *pool) required(clusters []*cluster, done, waiting restarts) size.Pages {
-	count := p.kept
+	count := p.kept + p.unseen
 	for _, c := range clusters {
 		switch need, holds, pinned := p.needOf(c), c.Server.Holds(p.Size), pinnedBy(c.Cluster, p.Size); {
 		case done.stops(c):

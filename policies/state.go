@@ -33,7 +33,8 @@ type State struct {
 // Managed is a cluster that pghuge looks after.
 type Managed struct {
 	postgres.Known
-	PageSize size.PageSize `json:"page_size_bytes"`
+	Identity postgres.Identity `json:"identity,omitzero"`
+	PageSize size.PageSize     `json:"page_size_bytes"`
 	// Need is its last measured size.
 	Need size.Bytes `json:"need_bytes"`
 	// Named marks a cluster that the operator chose, which counts even while stopped.

@@ -35,7 +35,7 @@ func (f Finding) Text() string { return strings.TrimPrefix(f.Cluster+": ", ": ")
 // Describes reports whether the finding is about how the host runs now, and not about a plan.
 func (f Finding) Describes() bool {
 	return f.Symptom() || slices.Contains([]ID{
-		NoCluster, ClusterMissing, ClusterUnusable, OtherOwner, InContainer, SizingFailed, NoHugePages,
+		NoCluster, ClusterMissing, ClusterUnusable, ClusterUnseen, OtherOwner, InContainer, SizingFailed, NoHugePages,
 		SysvMemory, SettingOverridden, PatroniMember, PagesStillHeld, RebootRequired, StateRebuilt,
 	}, f.ID)
 }

@@ -28,7 +28,7 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 	if !slices.ContainsFunc(others, involved) &&
 		(slices.ContainsFunc(chosen, involved) || !slices.ContainsFunc(others, managed)) {
 		run.Undoes = ids(runs)
-		return policies.Reversal{Before: runs[0].Before, Steps: h.inEffect(runs...)}, run
+		return policies.Reversal{Before: h.before(runs[0]), Steps: h.inEffect(runs...)}, run
 	}
 
 	r := policies.Reversal{Before: f.Snapshot()}
@@ -38,7 +38,7 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 		if len(part) == 0 {
 			continue
 		}
-		before, state := part[0].Before, &r.Before.State
+		before, state := h.before(part[0]), &r.Before.State
 		state.Clusters = slices.DeleteFunc(state.Clusters, func(m policies.Managed) bool {
 			return m.DataDir == c.DataDir
 		})
@@ -70,7 +70,7 @@ func (h *History) partOf(dataDir string, all bool) []*Run {
 // involves reports whether runs have changed a cluster, or taken it into pghuge's care.
 func (h *History) involves(runs []*Run, dataDir string) bool {
 	_, is := h.State.Managed(dataDir)
-	_, was := runs[0].Before.State.Managed(dataDir)
+	_, was := h.before(runs[0]).State.Managed(dataDir)
 	return (is || slices.Contains(h.State.Leaving, dataDir)) && !was || actions.Touch(h.inEffect(runs...), dataDir)
 }
 
@@ -87,7 +87,7 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 		}
 	}
 	for _, run := range h.withOpenRollbacks(runs) {
-		own := Steps(run)
+		own := h.followed(run)
 		if run.Role == plan.Rollback {
 			own = slices.DeleteFunc(own, func(p actions.Past) bool { return !isInterim(p) })
 		}

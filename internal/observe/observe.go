@@ -118,8 +118,25 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 			h.Doubt(c)
 		}
 	}
+	h.follow(&f, past)
 	f.Poolers, f.System.CommandErrs = poolers, h.commandErrs(o.Policy)
 	return f, context.Cause(ctx)
+}
+
+// follow looks for the managed clusters that are not where they were. From here on, past knows those that have moved.
+func (h Host) follow(f *policies.Facts, past *history.History) {
+	volumes := postgres.ReadVolumes(h.Host)
+	f.Absent = map[string]postgres.Absence{}
+	for _, c := range f.Clusters {
+		c.Volume = volumes.Of(c.DataDir)
+	}
+	for _, m := range f.State.Clusters {
+		if !slices.ContainsFunc(f.Clusters, func(c *postgres.Cluster) bool { return c.DataDir == m.DataDir }) {
+			f.Absent[m.DataDir] = postgres.Absent(h.Host, m.Known, m.Identity.Volume, volumes)
+		}
+	}
+	policies.Follow(f)
+	past.State = f.State
 }
 
 // Busy says what a server is in the middle of, or is "". It is quick enough to ask every second.

@@ -70,6 +70,9 @@ type Cluster struct {
 	Server *Server
 	// AtBoot is set if the cluster starts by itself at boot.
 	AtBoot bool
+	// Volume is the file system of its data directory, and Upgrading says that pg_upgradecluster is at work on it.
+	Volume    string
+	Upgrading bool
 	// Service is the running manager's view of Unit.
 	Service systemd.State
 	// Closed says that we lack the rights to run its programs and to read its server's mappings.

@@ -47,6 +47,25 @@ type Known struct {
 // Known is what a later run needs to find the cluster.
 func (i Instance) Known() Known { return Known{i.DataDir, i.ConfigFile, i.BinDir, i.Unit, i.Owner.UID} }
 
+// Identity is what a cluster is known by once it is no longer where it was.
+type Identity struct {
+	SystemID uint64 `json:"system_id,omitempty"`
+	Version  int    `json:"version,omitempty"`
+	Port     string `json:"port,omitempty"`
+	// Volume is the file system of its data directory.
+	Volume string `json:"volume,omitempty"`
+	// Formerly has its earlier places, oldest first.
+	Formerly []Former `json:"formerly,omitempty"`
+}
+
+// Former is a place where a cluster was.
+type Former struct {
+	DataDir    string `json:"data_dir"`
+	ConfigFile string `json:"config_file"`
+	// Copied says that it left by an upgrade, so that the old cluster may still be there.
+	Copied bool `json:"copied,omitempty"`
+}
+
 // Stranger is something that looks like PostgreSQL and is left alone.
 type Stranger struct {
 	What string
@@ -129,7 +148,11 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 		d.fromUnit(unit)
 	}
 	for _, known := range q.Known {
-		if c := d.clusters[known.DataDir]; c != nil && c.unit == nil && known.Unit != "" {
+		switch c := d.clusters[known.DataDir]; {
+		case c == nil || c.unit != nil || c.Debian != "":
+		case d.leftBehind(known) && !slices.Contains(slices.Collect(maps.Values(found.Named)), c):
+			delete(d.clusters, known.DataDir)
+		case known.Unit != "":
 			d.attachNamedUnit(c, known.Unit)
 		}
 	}
@@ -138,10 +161,11 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 			found.Missing[hint.DataDir] = fmt.Errorf("its unit %s is not installed", hint.Unit)
 		}
 	}
-	var err error
-	if found.PgBouncers, err = d.running(); err != nil {
+	others, err := d.running()
+	if err != nil {
 		return Found{}, err
 	}
+	found.PgBouncers = others[pgBouncerName]
 	if len(d.clusters) > maxClusters {
 		return Found{}, errTooMany
 	}
@@ -162,10 +186,22 @@ func (h Host) Discover(ctx context.Context, q Query) (Found, error) {
 			known = q.Known[i]
 		}
 		d.complete(c, known)
+		c.Upgrading = d.upgrades(others[upgraderName], c)
 		found.Clusters = append(found.Clusters, c)
 	}
 	found.Strangers = d.strangers
 	return found, nil
+}
+
+// leftBehind reports whether a known directory is the old copy of a cluster that was moved:
+// its configuration or its unit is another's by now.
+func (d *discovery) leftBehind(known Known) bool {
+	for _, c := range d.clusters {
+		if c.DataDir != known.DataDir && (c.Debian != "" && c.ConfigFile == known.ConfigFile || c.Unit != "" && c.Unit == known.Unit) {
+			return true
+		}
+	}
+	return false
 }
 
 var errTooMany = fmt.Errorf("cannot handle more than %d clusters on one host: narrow discovery.owners in the policy",

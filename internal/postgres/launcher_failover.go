@@ -61,7 +61,7 @@ func (d *discovery) findEFM(c *Cluster) *Failover {
 			if args, _ := agent.CmdLine(); slices.Contains(args, path) {
 				unit := cmp.Or(kernel.ReadCgroups(d.Root, fmt.Sprint(agent.PID)).Service(), "edb-"+filepath.Base(filepath.Dir(path)))
 				return &Failover{Name: "Failover Manager", Steps: fmt.Sprintf("See that primary.shutdown.as.failure is "+
-					"false, run `systemctl stop %s`, run this again, and then `systemctl start %[1]s`.", shellWord(unit))}
+					"false, run `systemctl stop %s`, run this again, and then `systemctl start %[1]s`.", ShellWord(unit))}
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"encoding/xml"
 	"fmt"
 	"path/filepath"
@@ -24,11 +23,9 @@ func (pacemakerLauncher) claim(d *discovery, c *Cluster) {
 	if !found {
 		return
 	}
-	// Without -l the new server would write to the operator's terminal.
-	restart := fmt.Sprintf("runuser -u %s -- %s restart -D %s -l %s", shellWord(c.Owner.Name),
-		shellWord(c.program("pg_ctl")), shellWord(c.DataDir), shellWord(cmp.Or(c.LogFile, "/dev/null")))
+	restart := c.pgCtlRestart()
 	if r.isService() {
-		restart = "systemctl restart " + shellWord(r.unit())
+		restart = "systemctl restart " + ShellWord(r.unit())
 	}
 	const mode = "`crm_attribute --name maintenance-mode --update %t`"
 	c.Supervisor, c.Steps = pacemaker, fmt.Sprintf(mode+"; `crm_resource --wait`; `%s`; "+mode, true, restart, false)

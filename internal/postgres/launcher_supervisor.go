@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/kernel"
@@ -19,13 +18,13 @@ func (supervisorLauncher) claim(d *discovery, c *Cluster) {
 	}
 	// The first three would end it with SIGTERM, which waits for every client.
 	dir, _ := d.Root.Readlink(procPath(c.process.parent, "cwd"))
-	dir = shellWord(cmp.Or(dir, "SERVICE"))
+	dir = ShellWord(cmp.Or(dir, "SERVICE"))
 	parent := d.processName(c.process.parent)
 	steps := map[string]string{
 		"runsv":         "`sv interrupt " + dir + "`",
 		"s6-supervise":  "`s6-svc -i " + dir + "`",
 		"supervise":     "`svc -i " + dir + "`",
-		"supervisord":   "`supervisorctl signal INT " + shellWord(cmp.Or(c.process.getenv("SUPERVISOR_PROCESS_NAME"), "NAME")) + "`",
+		"supervisord":   "`supervisorctl signal INT " + ShellWord(cmp.Or(c.process.getenv("SUPERVISOR_PROCESS_NAME"), "NAME")) + "`",
 		"stolon-keeper": "restart its keeper, the standbys' first",
 	}[parent]
 	if parent == "pg_autoctl" {
@@ -38,8 +37,8 @@ func (supervisorLauncher) claim(d *discovery, c *Cluster) {
 
 // autoctlSteps stop the server while the monitor expects it. pg_autoctl itself starts it again.
 func (d *discovery) autoctlSteps(c *Cluster) string {
-	files, data := d.files(c.Instance), shellWord(c.DataDir)
-	stop := fmt.Sprintf("`%s stop -D %s`", shellWord(c.program("pg_ctl")), data)
+	files, data := d.files(c.Instance), ShellWord(c.DataDir)
+	stop := fmt.Sprintf("`%s stop -D %s`", ShellWord(c.program("pg_ctl")), data)
 	if strings.Contains(files.Text(filepath.Join(c.DataDir, "postgresql-auto-failover.conf")), "pgautofailover") {
 		return fmt.Sprintf("as %s, %s; it is the monitor, and nothing fails over while it is away", c.Owner.Name, stop)
 	}
@@ -60,15 +59,3 @@ func (supervisorLauncher) abilities(c *Cluster) Abilities { return Abilities{Nam
 func (supervisorLauncher) offer(c *Cluster, _ Permit) Offer {
 	return Offer{Declined: c.Supervisor + " runs it", Fix: "Restart it through " + c.Supervisor + ": " + c.Steps + "."}
 }
-
-var plainWord = regexp.MustCompile(`^[\w/.@:=+-]+$`)
-
-// shellWord quotes a word of a command that is printed for pasting, where it needs that.
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return quoted(word)
-}
-
-func quoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

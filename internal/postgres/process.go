@@ -87,25 +87,29 @@ func (h Host) interlockMakers() (pids []int) {
 	return pids
 }
 
-// postmasters lists the processes that look like one, whoever owns them. The same walk finds the PgBouncers.
-func (h Host) postmasters() (found []process, pgBouncers []int, err error) {
-	candidates, err := h.processes(func(name string) bool { return isServerName(name) || name == pgBouncerName })
-	pids := h.interlockMakers()
+// postmasters lists the processes that look like one, whoever owns them.
+// The same walk finds PgBouncer and pg_upgradecluster, which others has by name.
+func (h Host) postmasters() (found []process, others map[string][]int, err error) {
+	candidates, err := h.processes(func(name string) bool {
+		return isServerName(name) || name == pgBouncerName || name == upgraderName
+	})
+	pids, others := h.interlockMakers(), map[string][]int{}
 	for _, candidate := range candidates {
 		pids = append(pids, candidate.PID)
 	}
 	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
 		if p, ok := h.postmaster(pid); ok {
 			found = append(found, p)
-		} else if h.processName(pid) == pgBouncerName {
-			pgBouncers = append(pgBouncers, pid)
+		} else {
+			name := h.processName(pid)
+			others[name] = append(others[name], pid)
 		}
 	}
 	// Until it sets its title, a new backend looks just like its parent.
 	all := slices.Clone(found)
 	return slices.DeleteFunc(found, func(child process) bool {
 		return slices.ContainsFunc(all, func(p process) bool { return p.pid == child.parent })
-	}), pgBouncers, err
+	}), others, err
 }
 
 // postmaster reads one process, and reports false if it is gone or is anything else.

@@ -47,7 +47,7 @@ func (d *discovery) findRepmgr(c *Cluster) *Failover {
 		return &Failover{Name: "repmgrd", Steps: fmt.Sprintf("With its repmgr.conf: "+byHand, c.Owner.Name, "FILE")}
 	}
 	return &Failover{Name: "repmgrd", Repmgr: &r,
-		Steps: fmt.Sprintf("Run this again with --repmgr pause. Or: "+byHand, c.Owner.Name, shellWord(r.Config))}
+		Steps: fmt.Sprintf("Run this again with --repmgr pause. Or: "+byHand, c.Owner.Name, ShellWord(r.Config))}
 }
 
 // service runs one of `repmgr service`'s commands.

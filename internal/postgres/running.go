@@ -20,8 +20,8 @@ import (
 func canActAs(u safefile.User) bool { return os.Geteuid() == 0 || os.Geteuid() == u.UID }
 
 // running matches postmasters to clusters, and adds those that only a process reveals.
-func (d *discovery) running() (pgBouncers []int, err error) {
-	processes, pgBouncers, err := d.postmasters()
+func (d *discovery) running() (others map[string][]int, err error) {
+	processes, others, err := d.postmasters()
 	for _, p := range processes {
 		what := fmt.Sprintf("process %d of uid %d", p.pid, p.user.UID)
 		dataDir := cmp.Or(p.cwd, pgconf.ParseCommandLine(p.args[1:]).DataDir)
@@ -44,7 +44,7 @@ func (d *discovery) running() (pgBouncers []int, err error) {
 			}
 		}
 	}
-	return pgBouncers, err
+	return others, err
 }
 
 // fromProcess works out who runs a server, and so what its next start looks like.

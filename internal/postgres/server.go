@@ -71,9 +71,12 @@ func (h Host) Server(i Instance) *Server {
 // runsAs reports whether a postmaster is this cluster's.
 func (i Instance) runsAs(p process) bool { return p.user.UID == i.Owner.UID && p.cwd == i.DataDir }
 
-// Pin keeps the server's shared memory allocated until release, even once the server has gone.
+// Pin is PinPages for a server on small pages.
+func (h Host) Pin(i Instance) (release func()) { return PinPages(h, i, false) }
+
+// PinPages keeps the server's shared memory allocated until release, even once the server has gone.
 // It does nothing unless the server is on the kind of pages that huge says.
-func (h Host) Pin(i Instance, huge bool) (release func()) {
+func PinPages(h Host, i Instance, huge bool) (release func()) {
 	if s := h.Server(i); s != nil && s.Huge == huge {
 		// O_PATH holds the file behind the mapping, and gives no access to it.
 		if fd, err := unix.Open(h.Root.Path(s.segmentFile()), unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {

@@ -4,6 +4,7 @@ package vm
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/pghuge/pghuge/test/lab"
@@ -79,6 +80,13 @@ func TestHalfTheRAMFailsLoudlyAndTheHostStaysReachable(t *testing.T) {
 	g.wantOutput("journalctl -b -t pghuge", "guard-override")
 	g.wantOutput("journalctl -b -t pghuge", "will refuse to start")
 
+	// The first command in the log is a way out. Afterwards the file gets its old value back.
+	advice := strings.Split(g.Run("journalctl -b -t pghuge -o cat"), "`")
+	rig.Equal(t, "the line being named", strings.Contains(advice[0], "/conf.d/test.conf:1"), true)
+	g.Run(advice[1])
+	g.wantHuge("on")
+	g.Run("sed -i 's/= .*/= 900MB/' /etc/postgresql/17/main/conf.d/test.conf")
+
 	g.Reboot(lab.Memory(2048))
 	g.wantHuge("on")
 	rig.Equal(t, "the pool", g.pool(), need)
@@ -130,15 +138,25 @@ func TestThePoolLiesOnTheNodesThatTheUnitMayUse(t *testing.T) {
 	rig.Equal(t, "the pool", g.pool(), need)
 }
 
-func TestTheManualsWayThroughPgUpgradecluster(t *testing.T) {
+// upgrade runs pg_upgradecluster and nothing else, and then takes everything back.
+func (g guest) upgrade(arguments, successor string) {
+	g.t.Helper()
+	g.Run("pg_upgradecluster " + arguments)
+	check := g.pghuge("check").Want(0, "unchanged")
+	rig.Equal(g.t, "the new cluster", g.sql(5432,
+		"select count(*), current_setting('huge_pages'), current_setting('huge_pages_status') from kept"), "1|on|on")
+	rig.Equal(g.t, "the pool, without the old cluster", g.pool(), check.Cluster(successor).PagesNeeded)
+
+	g.rollback()
+	g.wantHuge("off")
+	g.Run("! grep -r ^huge_pages /etc/postgresql /var/lib/postgresql/*/*/postgresql.auto.conf")
+	rig.Equal(g.t, "the pool after the rollback", g.pool(), 0)
+}
+
+func TestPgUpgradeclusterByDumpNeedsNoManualStep(t *testing.T) {
 	g := start(t)
 	g.sql(5432, "create table kept as select 1")
 	g.apply()
 	// The guest has one major, so the upgrade is to a new cluster of the same one. It starts both just as any other does.
-	g.Run("pghuge rollback --all --yes && pg_upgradecluster -v 17 --rename new 17 main && pghuge apply --yes")
-
-	status := g.pghuge("status")
-	rig.Equal(t, "the rows", g.sql(5432, "select count(*) from kept"), "1")
-	rig.Equal(t, "the new cluster on huge pages", status.Cluster("17/new").OnHugePages, true)
-	rig.Equal(t, "the pool, without the old cluster", g.pool(), status.Cluster("17/new").PagesNeeded)
+	g.upgrade("-v 17 --rename new 17 main", "17/new")
 }
