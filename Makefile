@@ -99,6 +99,7 @@ test-packages:
 	go test -count 1 -tags packages ./test/packaging
 
 test-vm:
+	scripts/setup.sh majors
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
 	go test -count 1 -tags vm -timeout 80m -parallel 2 ./test/vm

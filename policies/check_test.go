@@ -33,7 +33,7 @@ func TestCheck(t *testing.T) {
 		hook drift = func(w *watched) {
 			w.main.Launcher, w.main.Unit, w.Hooked = postgres.BySystemd, "pg.service", map[string]bool{"pg.service": true}
 		}
-		patroni  drift = func(w *watched) { w.main.Launcher = postgres.ByPatroni }
+		patroni  drift = func(w *watched) { w.main.Launcher, w.main.Patroni = postgres.ByPatroni, &postgres.Member{} }
 		degrade  drift = func(w *watched) { w.State.Options.Policy.Degrade = true }
 		stranger drift = func(w *watched) { w.State = State{} }
 		volatile drift = func(w *watched) { w.Sysctl = nil }

@@ -122,7 +122,8 @@ func (c *cluster) mayEdit(policy Policy) bool {
 // count decides whether the cluster needs room in a pool, and how much.
 func (c *cluster) count(f Facts, policy Policy, named bool) (findings finding.List) {
 	// Without a start hook, nothing would bring a stopped cluster's pages back in time.
-	expected := named || c.live() || c.known && (c.named || !c.hooked)
+	// Files that cannot be read, as on a volume that is late, do not say whether it starts at boot.
+	expected := named || c.live() || c.known && (c.named || !c.hooked || c.ConfigErr != nil && !c.past.Idle)
 	_, otherType := c.OtherMemoryType()
 	takes := c.Mode != pgconf.Off && !otherType || c.known && (c.deferred || !c.mayEdit(policy))
 	_, offered := f.Kernel.Pool(c.Size)
@@ -162,7 +163,7 @@ func (c *cluster) fallback(f Facts) (findings finding.List) {
 func (c *cluster) record(bootID string) Managed {
 	entry := Managed{
 		Known: c.Known(), Identity: c.identity(), PageSize: c.Size, Need: c.bytes,
-		Named: c.named, Degraded: c.degraded, Running: c.running,
+		Named: c.named, Degraded: c.degraded, Running: c.running, Idle: !c.Counted && !c.live(),
 	}
 	if c.deferred {
 		if entry.DeferredIn = c.past.DeferredIn; c.target {

@@ -31,7 +31,7 @@ func sizePools(f Facts, g goal, restarts restarts) (sized pools) {
 		p := &pool{PoolPlan: PoolPlan{Pool: live, Target: now, Deferred: g.deferred[live.Size]}, peak: now, after: now}
 		sized = append(sized, p)
 		for _, m := range g.unseen {
-			if m.PageSize == p.Size {
+			if m.PageSize == p.Size && !m.Idle {
 				p.unseen += p.Size.Cover(m.Need)
 			}
 		}

@@ -43,6 +43,8 @@ type Managed struct {
 	DeferredIn string `json:"deferred_in,omitempty"`
 	// Degraded says that the start hook set huge_pages to try, and is to set it back.
 	Degraded bool `json:"degraded,omitempty"`
+	// Idle says that it was stopped and had no pages when it was last seen.
+	Idle bool `json:"idle,omitempty"`
 	// Running says that it has run since an apply last found it stopped, and so is expected to.
 	Running bool `json:"running,omitempty"`
 }

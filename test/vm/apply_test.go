@@ -11,6 +11,7 @@ import (
 
 func TestApplySurvivesARebootAndRollsBackToTheByte(t *testing.T) {
 	g := start(t)
+	g.noPolicy()
 	files, pid := g.files(), g.pid()
 
 	need := g.pghuge("plan --detailed-exitcode").Want(2, "planned").WantSteps("pool file file setting restart").

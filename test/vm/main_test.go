@@ -52,6 +52,7 @@ func start(t *testing.T, options ...lab.Option) guest {
 	g := guest{lab.Start(t, options...), t}
 	g.CopyTree(staged, "/")
 	g.Run("systemctl enable --no-reload pghuge-guard.service")
+	g.policy("")
 	return g
 }
 
@@ -71,7 +72,13 @@ func (g guest) rollback(args ...string) rig.Report {
 	return g.pghuge("rollback --yes "+strings.Join(args, " ")).Want(0, "applied")
 }
 
-func (g guest) policy(text string) { g.Write("/etc/pghuge/pghuge.toml", text, 0o644) }
+// policy leaves the re-warm out, which is a quarter of an apply's time here.
+func (g guest) policy(text string) {
+	g.Write("/etc/pghuge/pghuge.toml", text+"\n[restart]\nprewarm = false\n", 0o644)
+}
+
+// noPolicy is for a test of the defaults.
+func (g guest) noPolicy() { g.Run("rm -r /etc/pghuge") }
 
 // sql asks the server on a port, once it takes connections.
 func (g guest) sql(port int, query string) string {

@@ -11,6 +11,7 @@ import (
 
 func TestUnderSystemdAServerComesBackFromAStallAKillAndAFailingUnit(t *testing.T) {
 	g := start(t)
+	g.noPolicy()
 	const (
 		log       = "/var/log/postgresql/postgresql-17-main.log"
 		watchdogs = "pgrep -cf '^pghuge watchdog' || true"

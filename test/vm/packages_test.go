@@ -160,6 +160,7 @@ func TestAnsiblePlansAppliesSettlesAndRestores(t *testing.T) {
 
 func TestTheRoleRebootsOnlyWhenAllowed(t *testing.T) {
 	g := start(t)
+	g.noPolicy()
 	c := g.controller("")
 	const playbook = "pghuge.postgresql.rolling"
 	boot := func() string { return g.Run("cat /proc/sys/kernel/random/boot_id") }

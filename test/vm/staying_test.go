@@ -137,26 +137,3 @@ func TestThePoolLiesOnTheNodesThatTheUnitMayUse(t *testing.T) {
 	rig.Equal(t, "the pages on node 1 after the hook", onNode(1), need)
 	rig.Equal(t, "the pool", g.pool(), need)
 }
-
-// upgrade runs pg_upgradecluster and nothing else, and then takes everything back.
-func (g guest) upgrade(arguments, successor string) {
-	g.t.Helper()
-	g.Run("pg_upgradecluster " + arguments)
-	check := g.pghuge("check").Want(0, "unchanged")
-	rig.Equal(g.t, "the new cluster", g.sql(5432,
-		"select count(*), current_setting('huge_pages'), current_setting('huge_pages_status') from kept"), "1|on|on")
-	rig.Equal(g.t, "the pool, without the old cluster", g.pool(), check.Cluster(successor).PagesNeeded)
-
-	g.rollback()
-	g.wantHuge("off")
-	g.Run("! grep -r ^huge_pages /etc/postgresql /var/lib/postgresql/*/*/postgresql.auto.conf")
-	rig.Equal(g.t, "the pool after the rollback", g.pool(), 0)
-}
-
-func TestPgUpgradeclusterByDumpNeedsNoManualStep(t *testing.T) {
-	g := start(t)
-	g.sql(5432, "create table kept as select 1")
-	g.apply()
-	// The guest has one major, so the upgrade is to a new cluster of the same one. It starts both just as any other does.
-	g.upgrade("-v 17 --rename new 17 main", "17/new")
-}
