@@ -155,7 +155,7 @@ func TestPgUpgradeclusterToANewerMajorNeedsNoManualStep(t *testing.T) {
 			report := apply(t).WantSuccess().WantFinding("info", "cluster-moved")
 			rig.Equal(t, "the status", rig.Sh(t, psql, "show huge_pages_status"), "on")
 			rig.Equal(t, "huge_pages", report.Cluster(newer+"/main").Configured, "on")
-			rig.Equal(t, "the apply having work", report.Changed, !c.fits)
+			rig.Equal(t, "a further restart", len(report.Restarts) > 0, !c.fits)
 			rig.Equal(t, "a pool for one cluster", rig.Pool(t) < 2*report.Cluster(newer+"/main").PagesNeeded, true)
 			rig.Pghuge(t, "check").Want(0, "unchanged")
 
