@@ -78,7 +78,7 @@ func TestEveryPackageHoldsEverything(t *testing.T) {
 		"share/bash-completion/completions/pghuge",
 		"share/zsh/*/_pghuge", "share/fish/vendor_completions.d/pghuge.fish",
 		"lib/dracut/modules.d/99pghuge/module-setup.sh", "lib/dracut/dracut.conf.d/50-pghuge.conf",
-		"lib/systemd/system-preset/80-pghuge.preset"}
+		"lib/systemd/system-preset/80-pghuge.preset", "lib/systemd/system/postgresql@.service.d/pghuge-upgrade.conf"}
 	for _, command := range agent.Commands().Commands() {
 		if !command.Hidden {
 			want = append(want, "share/man/man8/pghuge-"+command.Name()+".8.gz")
@@ -158,10 +158,10 @@ func TestTheRPMHasItsScriptsAndOnlyItsOwnFiles(t *testing.T) {
 	wantParts(t, "the file list", files, "-rwxr-xr-x root:root /usr/bin/pghuge", "drwxr-xr-x root:root /etc/pghuge",
 		"-rw-r--r-- root:root /usr/lib/systemd/system/pghuge-guard.service")
 	// rpm refuses a package that gives another's directory a different mode, as ours would /usr/bin.
-	// dracut may be absent, so its directories are ours to share.
+	// dracut may be absent, so its directories are ours to share. So is one for drop-ins.
 	for line := range strings.Lines(files) {
 		if !strings.Contains(line, " root:root /") || !strings.Contains(line, "pghuge") &&
-			!strings.Contains(line, "dracut") {
+			!strings.Contains(line, "dracut") && !strings.HasSuffix(line, "@.service.d\n") {
 			t.Errorf("the rpm owns %s", line)
 		}
 	}
