@@ -125,6 +125,7 @@ func TestATunedProfilesCountIsDisabledAndComesBack(t *testing.T) {
 	const profile, content = "/etc/tuned/db/tuned.conf", "[main]\n[sysctl]\nvm.nr_hugepages=100\n"
 	h.write("/etc/systemd/system/multi-user.target.wants/tuned.service", "")
 	h.write("/etc/tuned/active_profile", "db\n")
+	h.write("/etc/tuned/tuned-main.conf", "reapply_sysctl = 0\n")
 	h.write(profile, content)
 
 	h.pghuge("apply", "--yes").Want(0, "applied").WantFinding("warning", "sysctl-conflict", profile+":3")
