@@ -52,18 +52,19 @@ func (c Checkup) Fails(cluster ClusterPlan, event Event) bool {
 func Check(f Facts, o Options, s Safeguards) Checkup {
 	f.Safeguards = s
 	g, judged := standingGoal(f, o)
-	pools := sizePools(f, g, nil)
+	pools, fix := sizePools(f, g, nil), newRemedy(f, o)
 	findings := append(leftOut(f, o.Policy), keptForUnseen(g.unseen)...)
 	for _, c := range judged {
-		findings = slices.Concat(findings, checkUse(f, o.Policy, c), checkSettings(f, c), checkRecovery(f, o.Policy, c))
+		findings = slices.Concat(findings, checkUse(f, o.Policy, c), checkSettings(f, c),
+			checkRecovery(f, o.Policy, c, fix))
 	}
 	for _, p := range pools {
 		// A pool that an apply left for the next boot waits for it until something else grows it.
 		p.Deferred = f.State.DeferredIn != "" && f.State.DeferredIn == f.Kernel.BootID && p.inUse && p.Target > p.Pages()
-		findings = slices.Concat(findings, checkStarts(f, o, judged, p), checkBoot(f, g, judged, pools, p),
+		findings = slices.Concat(findings, checkStarts(f, judged, p, fix), checkBoot(f, g, judged, pools, p, fix),
 			checkWaste(f, g, p))
 	}
-	findings = slices.Concat(findings, checkCgroups(f, g.clusters, judged), checkDebts(f))
+	findings = withStarts(judged, slices.Concat(findings, checkCgroups(f, g.clusters, judged), checkDebts(f)))
 	if f.RunInProgress {
 		findings = whileRunning(findings)
 	}

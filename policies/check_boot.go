@@ -97,7 +97,7 @@ func needAtBoot(clusters []*cluster, p *pool, reserved size.Pages) (need size.Pa
 }
 
 // checkBoot compares what the next boot reserves with what the clusters will ask for.
-func checkBoot(f Facts, g goal, judged []*cluster, pools pools, p *pool) (findings finding.List) {
+func checkBoot(f Facts, g goal, judged []*cluster, pools pools, p *pool, remedy remedy) (findings finding.List) {
 	r, ram := reserved(f, p.Size), f.Kernel.Memory.Total
 	need := f.State.Pools[p.Size].OthersHeld + needAtBoot(g.clusters, p, r.pages)
 	lack := fmt.Sprintf("%s must be there, and %s", p.Size.Count(need), r)
@@ -112,31 +112,31 @@ func checkBoot(f Facts, g goal, judged []*cluster, pools pools, p *pool) (findin
 	}
 	fits := hooksPolicy.budget().LeastRAM(inPools) <= ram
 
-	const fix = "Run `pghuge apply`."
 	findings = unsureOfBoot(f, p)
 	for _, c := range judged {
+		fix := func() string { return remedy.boot(c, p.Size) }
 		refits := fits && (c.hooked || f.Safeguards.BootService && c.known && !c.Abilities().WritesSettings)
 		switch {
 		case !c.Counted || c.wants(p) == 0 || c.Mode != pgconf.On && c.Server.Holds(p.Size) == 0:
 		case r.pages < 0:
-			findings.Warn(finding.SysctlConflict, c.Name, fix,
+			findings.Warn(finding.SysctlConflict, c.Name, fix(),
 				"cannot tell what the next boot reserves: %s sets the count, and not to a plain number", r.by)
 		case r.pages >= p.Size.Cover(ram):
-			findings.Block(finding.BootWouldFail, c.Name, fix,
+			findings.Block(finding.BootWouldFail, c.Name, fix(),
 				"the next boot would fail: %s pages of %s, which is all of the %s of RAM", r, p.Size, ram)
 		case need <= r.pages+f.Safeguards.Overcommit[p.Size]:
 		case refits && r.pages >= holdings(g.clusters, p.Size):
 			findings.Note(finding.HookRefits, c.Name, "", "pghuge will grow the pool at the next boot: %s", lack)
 		case refits:
-			findings.Warn(finding.NotPersisted, c.Name, fix,
+			findings.Warn(finding.NotPersisted, c.Name, fix(),
 				"the next boot relies on pghuge to grow the pool, and `sysctl --system` may shrink it before: %s", lack)
 		case r.by == "" && g.policy.Reserve == reserveNone:
 			findings.Warn(finding.NotPersisted, c.Name, "Make sure that something else does.",
 				`cannot vouch for the next boot, as boot.reserve is "none": %s`, lack)
 		case c.fallsBack(f):
-			findings.Warn(finding.WouldFallBack, c.Name, fix, "after the next boot it would run on small pages: %s", lack)
+			findings.Warn(finding.WouldFallBack, c.Name, fix(), "after the next boot it would run on small pages: %s", lack)
 		default:
-			findings.Block(finding.BootWouldFail, c.Name, fix, "it would not start after the next boot: %s", lack)
+			findings.Block(finding.BootWouldFail, c.Name, fix(), "it would not start after the next boot: %s", lack)
 		}
 	}
 	return findings

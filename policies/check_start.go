@@ -12,9 +12,12 @@ import (
 
 // checkSettings finds what would stop the next start whatever the pool.
 func checkSettings(f Facts, c *cluster) (findings finding.List) {
-	fails := func(format string, args ...any) {
-		findings.Block(finding.StartWouldFail, c.Name, "Correct that before it stops.",
-			"its next start would fail: "+format, args...)
+	correct := "Correct that before it stops."
+	if c.Server == nil {
+		correct = "Correct that."
+	}
+	fails := func(fix, format string, args ...any) {
+		findings.Block(finding.StartWouldFail, c.Name, fix, "its next start would fail: "+format, args...)
 	}
 	if c.LastResort {
 		// With no setting to put back, only a start by its launcher can show that the cause is gone.
@@ -28,21 +31,21 @@ func checkSettings(f Facts, c *cluster) (findings finding.List) {
 	}
 	switch {
 	case c.ConfigErr != nil && !c.TooLarge && !c.Closed:
-		fails("%v", c.ConfigErr)
+		fails(correct, "%v", c.ConfigErr)
 	case c.Need.Rejected:
-		fails("%v", c.Need.Err)
+		fails(correct, "%v", c.Need.Err)
 	case c.Need.Err != nil:
 		findings.Warn(finding.SizingFailed, c.Name, "",
 			"cannot measure it, so cannot tell whether its next start would work: %v", c.Need.Err)
 	default:
 		for _, fault := range c.Restart.Faults {
-			fails("%v", fault)
+			fails(correct, "%v", fault)
 		}
 		if s, other := c.OtherMemoryType(); other && c.Mode == pgconf.On {
-			fails("huge_pages = on needs shared_memory_type = mmap, and %s sets another type", c.Where(s))
+			fails(useMmap, "huge_pages = on needs shared_memory_type = mmap, and %s sets another type", c.Where(s))
 		}
 		if _, offered := f.Kernel.Pool(c.configured); !offered && c.Mode == pgconf.On {
-			fails("huge_pages is on, and this kernel has no pages of the size that it asks for")
+			fails("Set huge_pages = try.", "huge_pages is on, and this kernel has no pages of the size that it asks for")
 		}
 	}
 	return findings
@@ -55,22 +58,24 @@ func (f Facts) spare(p kernel.Pool) size.Pages {
 }
 
 // checkRecovery covers the crash of a backend: the postmaster then frees its segment and maps it anew, and no hook runs.
-func checkRecovery(f Facts, policy Policy, c *cluster) (findings finding.List) {
+func checkRecovery(f Facts, policy Policy, c *cluster, remedy remedy) (findings finding.List) {
 	if c.Server == nil || !c.Server.Huge {
 		return nil
 	}
 	p, _ := f.Kernel.Pool(c.Server.Segment.PageSize)
-	fix := "Run `pghuge apply`, which grows the pool without a restart"
 	why := fmt.Sprintf("the %s pool was shrunk to %d pages while %d are in use", p.Size, p.Pages(), p.Held())
 	pins := size.Pages(min(c.RingSets, 1)) * c.Need.Pinned(p.Size)
+	if f.spare(p) >= pins {
+		return nil
+	}
+	fix := remedy.pages(c, p.Size, ", which grows the pool")
 	if f.spare(p) >= 0 {
-		why, fix = fmt.Sprintf("with io_uring each keeps up to %s from the pool, whose margin is down to %d",
-			p.Size.Count(pins), f.spare(p)), fix+"."
+		why = fmt.Sprintf("with io_uring each keeps up to %s from the pool, whose margin is down to %d",
+			p.Size.Count(pins), f.spare(p))
 	} else {
-		why, fix = why+otherWriter(f, p), fix+", and find out what shrank it."
+		why, fix = why+otherWriter(f, p), fix+" Find out what shrank it."
 	}
 	switch {
-	case f.spare(p) >= pins:
 	// The server goes by the value that it started with, which for one of ours was on, whatever the file says by now.
 	case c.Mode == pgconf.On || c.known && c.mayEdit(policy) && !c.degraded:
 		findings.Block(finding.RecoveryWouldFail, c.Name, fix, "a crash recovery would fail: %s", why)
@@ -102,7 +107,7 @@ func (c *cluster) wants(p *pool) size.Pages {
 func (c *cluster) fallsBack(f Facts) bool { return c.Mode != pgconf.On || c.hooked && c.mayDegrade(f) }
 
 // checkStarts restarts each cluster in thought. What one takes of the spare pages, the next cannot have.
-func checkStarts(f Facts, o Options, judged []*cluster, p *pool) (findings finding.List) {
+func checkStarts(f Facts, judged []*cluster, p *pool, remedy remedy) (findings finding.List) {
 	spare := f.spare(p.Pool)
 	for _, c := range judged {
 		need, holds := c.wants(p), c.Server.Holds(p.Size)
@@ -116,16 +121,18 @@ func checkStarts(f Facts, o Options, judged []*cluster, p *pool) (findings findi
 			continue
 		}
 		lack := fmt.Sprintf("it needs %s and could get %d", p.Size.Count(need), max(spare+holds, 0))
-		fix, obstacle := "Run `pghuge apply --no-restart` before it restarts.", "no start hook refits the pool"
+		obstacle, when := "no start hook refits the pool", " before it restarts"
 		if c.hooked {
-			fix, obstacle = lessMemory+"run `pghuge plan` for the ways out.", refitObstacle(f, c, p)
+			obstacle = refitObstacle(f, c, p)
 		}
-		if obstacle != "" {
-			fix = wayOut(f, o, fix)
-		}
-		switch {
-		case obstacle == "":
+		if obstacle == "" {
 			findings.Note(finding.HookRefits, c.Name, "", "the start hook will grow the pool at its next start: %s", lack)
+			continue
+		}
+		if c.Server == nil {
+			when = ""
+		}
+		switch fix := remedy.pages(c, p.Size, when); {
 		case c.fallsBack(f):
 			findings.Warn(finding.WouldFallBack, c.Name, fix,
 				"its next start would be on small pages: %s, and %s", lack, obstacle)

@@ -53,7 +53,7 @@ func decide(f Facts, g goal) Decision {
 	restarts, gates, chosen := chooseRestarts(f, g)
 	pools := sizePools(f, g, restarts)
 	budget, fitted := fit(f.Kernel, g, pools, restarts)
-	fitted = advise(f, g, restarts, fitted)
+	fitted = advise(f, g, pools, restarts, fitted)
 	changes := g.changes(pools, restarts)
 	steps, ordered := order(f.Kernel, g, pools, restarts, changes, budget.StopFirst)
 

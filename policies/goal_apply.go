@@ -99,12 +99,16 @@ func (c *cluster) enrol(f Facts, r Request) (findings finding.List) {
 	return slices.Concat(findings, c.count(f, r.Options.Policy, named), c.fallback(f))
 }
 
+const useMmap = "Set shared_memory_type = mmap, the default."
+
 // obstacles finds what would keep a cluster off huge pages whatever the pool.
 func (c *cluster) obstacles(k kernel.Facts) (findings finding.List) {
 	if c.Need.Err != nil {
-		findings.Block(finding.SizingFailed, c.Name,
-			"Correct the cause, which may stop its next start too; an estimate is never applied.",
-			"cannot measure it: %v", c.Need.Err)
+		fix := "Correct the cause, which may stop its next start too; an estimate is never applied."
+		if c.Need.Doubted {
+			fix = "Correct the cause, or leave it out with skip = true in its policy entry."
+		}
+		findings.Block(finding.SizingFailed, c.Name, fix, "cannot measure it: %v", c.Need.Err)
 	}
 	if c.Version > postgres.NewestTested || c.Program != "" {
 		findings.Warn(finding.Untested, c.Name, "Try a restart on a copy first.",
@@ -112,7 +116,7 @@ func (c *cluster) obstacles(k kernel.Facts) (findings finding.List) {
 			cmp.Or(c.Program, "PostgreSQL"), c.Version)
 	}
 	if s, other := c.OtherMemoryType(); other {
-		findings.Block(finding.SysvMemory, c.Name, "Set shared_memory_type = mmap, the default.",
+		findings.Block(finding.SysvMemory, c.Name, useMmap,
 			"huge pages need shared_memory_type = mmap, and %s sets another type", c.Where(s))
 	}
 

@@ -69,10 +69,16 @@ func demandOf(memory kernel.Memory, clusters []*cluster, pools pools, restarts r
 	return need
 }
 
+// budget is the policy's. A rollback sizes by an earlier policy, which nobody can edit, so today's may widen that.
+func (g goal) budget() kernel.Budget {
+	own, today := g.policy.budget(), g.request.Options.Policy.budget()
+	return kernel.Budget{MaxPercent: max(own.MaxPercent, today.MaxPercent), MinFree: min(own.MinFree, today.MinFree)}
+}
+
 // fit refuses pools that the host cannot bear, and finds out whether each server must stop before they grow.
 func fit(k kernel.Facts, g goal, pools pools, restarts restarts) (Budget, finding.List) {
 	memory := k.Memory
-	limits, need := g.policy.budget(), demandOf(memory, g.clusters, pools, restarts)
+	limits, need := g.budget(), demandOf(memory, g.clusters, pools, restarts)
 	budget := Budget{RAM: memory.Total, InPools: need.inPools}
 	budget.Available = memory.Available - need.net - need.atBoot + need.small.resident
 	if need.peak <= 0 && need.atBoot <= 0 {

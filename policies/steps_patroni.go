@@ -54,7 +54,8 @@ func (e patroniYAML) set(c *cluster, name, value, _ string) {
 		e.findings.Block(finding.SettingOverridden, c.Name, "Run ALTER SYSTEM RESET "+name+".",
 			"%s is set in %s, which beats Patroni's configuration", name, c.Where(winner))
 	} else if step, err := e.edit(c, patroni.Edit{Name: name, Value: value}, false); err != nil {
-		e.findings.Block(finding.ConfigReadOnly, c.Name, "Or set postgres.edit_config = false.", "%v", err)
+		e.findings.Block(finding.ConfigReadOnly, c.Name,
+			"Correct that, or set postgres.edit_config = false and make the edit yourself.", "%v", err)
 	} else {
 		e.steps[c] = append(e.steps[c], step)
 	}

@@ -34,7 +34,7 @@ func persistPools(f Facts, g goal, pools pools, files *fileEditor, next *State) 
 	policy := g.policy
 	counts, findings := cmdlineCounts(f, g, pools)
 	files.findings = append(files.findings, findings...)
-	if steps := files.bootArgs(f, counts, next); len(counts) > 0 {
+	if steps := files.bootArgs(f, g, counts, next); len(counts) > 0 {
 		add = steps
 	} else {
 		release = steps
@@ -65,7 +65,8 @@ func cmdlineCounts(f Facts, g goal, pools pools) (counts bootloader.Counts, find
 				severity = Blocker
 			}
 			findings.Add(severity, finding.NotPersisted, "",
-				"Reserve them at boot by other means, or remove boot.reserve from the policy.",
+				"Remove boot.reserve from the policy, and apply again. Or reserve "+p.Size.Count(p.Target)+
+					" at boot by other means, and reboot.",
 				`boot.reserve is "none", so pghuge does not bring the %s back after a reboot`, p.Size.Count(p.Target))
 		case route == reserveSysctl:
 			findings.Block(finding.NotPersisted, "", `Set boot.reserve to "auto" or "cmdline".`,
@@ -82,7 +83,7 @@ func cmdlineCounts(f Facts, g goal, pools pools) (counts bootloader.Counts, find
 // unknownLoader is for a pool that only kernel arguments could bring back, where pghuge cannot write any.
 func unknownLoader(f Facts, g goal, p *pool) (findings finding.List) {
 	arguments := bootloader.Arguments(bootloader.Counts{p.Size: p.Target})
-	findings.Warn(finding.NotPersisted, "", "Add to the kernel command line yourself: "+arguments,
+	findings.Warn(finding.NotPersisted, "", "Add "+arguments+" to the kernel command line, and reboot.",
 		"the %s pool will not come back after a reboot: %s", p.Size, f.Boot.Why)
 	for _, c := range g.clusters {
 		refitted := c.getsHook(f.System) || f.Safeguards.BootService
@@ -97,8 +98,14 @@ func unknownLoader(f Facts, g goal, p *pool) (findings finding.List) {
 }
 
 // bootArgs plans the change that leaves the kernel command line with these counts of ours, and records it in next.
-func (e *fileEditor) bootArgs(f Facts, counts bootloader.Counts, next *State) []actions.Step {
+func (e *fileEditor) bootArgs(f Facts, g goal, counts bootloader.Counts, next *State) []actions.Step {
 	change, origin, err := f.Boot.Plan(counts, f.State.BootOrigin)
+	if err != nil && len(counts) == 0 && g.request.Options.Policy.Reserve == reserveNone {
+		// The operator has taken the command line over, so no run stays blocked by what we once wrote there.
+		e.findings.Warn(finding.BootLoader, "", "Remove them yourself: pghuge forgets them.", "%v", err)
+		next.BootArgs, next.BootOrigin = nil, bootloader.Origin{}
+		return nil
+	}
 	if err != nil {
 		e.findings.Block(finding.BootLoader, "",
 			`Correct that, or set boot.reserve to "none" and edit the kernel command line yourself.`, "%v", err)

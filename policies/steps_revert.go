@@ -71,7 +71,7 @@ func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, ne
 		steps = append(steps, planned...)
 	}
 	if bootChanged || !r.Failed && !maps.Equal(counts, f.State.BootArgs) {
-		steps = append(steps, files.bootArgs(f, counts, next)...)
+		steps = append(steps, files.bootArgs(f, g, counts, next)...)
 	}
 	return steps
 }

@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -20,18 +21,22 @@ func StartCommand(c *Cluster) string {
 		version, name, _ := strings.Cut(c.Debian, "/")
 		return fmt.Sprintf("pg_ctlcluster %s %s start", ShellWord(version), ShellWord(name))
 	}
-	return c.pgCtlRestart()
+	// Only a restart keeps the options of the last start, and it fails for a cluster that has never run.
+	if len(c.Options) > 0 {
+		return c.pgCtl("restart")
+	}
+	return c.pgCtl("start")
 }
 
-// pgCtlRestart keeps the options of the last start. Without -l the new server would write to the operator's terminal.
-func (c *Cluster) pgCtlRestart() string {
-	return fmt.Sprintf("runuser -u %s -- %s restart -D %s -l %s", ShellWord(c.Owner.Name),
-		ShellWord(c.program("pg_ctl")), ShellWord(c.DataDir), ShellWord(cmp.Or(c.LogFile, "/dev/null")))
+// pgCtl has -l, or the new server would write to the operator's terminal.
+func (c *Cluster) pgCtl(verb string) string {
+	return fmt.Sprintf("runuser -u %s -- %s %s -D %s -l %s", ShellWord(c.Owner.Name), ShellWord(c.program("pg_ctl")),
+		verb, ShellWord(cmp.Or(c.Home, c.DataDir)), ShellWord(cmp.Or(c.LogFile, "/dev/null")))
 }
 
 // EditCommand is what root would type to give the line of a setting a plain value. It is "" if that would not last.
 func EditCommand(c *Cluster, s pgconf.Setting, value string) string {
-	if s.Line == 0 || c.Abilities().WritesSettings {
+	if s.Line == 0 || c.Abilities().WritesSettings && filepath.Base(s.File) != "postgresql.auto.conf" {
 		return ""
 	}
 	edit := fmt.Sprintf("sed -i --follow-symlinks '%ds/.*/%s = %s/' %s", s.Line, s.Name, value, ShellWord(s.File))

@@ -23,7 +23,7 @@ func (pacemakerLauncher) claim(d *discovery, c *Cluster) {
 	if !found {
 		return
 	}
-	restart := c.pgCtlRestart()
+	restart := c.pgCtl("restart")
 	if r.isService() {
 		restart = "systemctl restart " + ShellWord(r.unit())
 	}
