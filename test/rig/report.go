@@ -3,7 +3,6 @@ package rig
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -185,10 +184,8 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 func (r Report) PrintedSteps(cluster string) (commands []string) {
 	r.t.Helper()
 	for _, f := range r.Findings {
-		for _, m := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(f.Fix, -1) {
-			if f.ID == "restart-owed" && f.Cluster == cluster {
-				commands = append(commands, m[1])
-			}
+		if f.ID == "restart-owed" && f.Cluster == cluster {
+			commands = append(commands, inBackticks(f.Fix)...)
 		}
 	}
 	if commands == nil {

@@ -21,6 +21,8 @@ type Spec struct {
 	// Pool is the count that the operator's own sysctl file sets, and Others what another program takes of it.
 	Pool, Others int
 	Clusters     []ClusterSpec
+	// Machine may be changed for the next boot.
+	Machine
 }
 
 // String is the host in a few lines.
@@ -74,6 +76,10 @@ func New(base Base, spec Spec, program Program) *Host {
 	if spec.Systemd {
 		h.installUnit("pghuge-guard.service", "ExecStart="+executable+" guard\n", true)
 		h.installUnit("pghuge.service", "ExecStart="+executable+" boot\n", spec.BootService)
+	}
+	if spec.GRUB {
+		h.installProgram("/usr/sbin/update-grub")
+		h.updateGrub()
 	}
 	for i, cluster := range spec.Clusters {
 		h.Clusters = append(h.Clusters, h.install(i, cluster))

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 const (
@@ -28,6 +27,8 @@ type Kernel struct {
 	boots      int
 	// pinned is the pages of a stopped server whose segment is still open.
 	pinned int
+	// onSecondNode is the part of Pages that NUMA node 1 has.
+	onSecondNode int
 }
 
 func (h *Host) held() int {
@@ -59,18 +60,23 @@ func (h *Host) resize(want int) {
 	most := max(h.total(), min(h.total()+h.available()/pageMB, h.Kernel.contiguous))
 	before := h.Kernel.Pages
 	h.Kernel.Pages = min(want, most)
+	h.Kernel.onSecondNode = h.Kernel.Pages / 2
 	h.record(Event{Kind: Resized, From: before, To: h.Kernel.Pages, Held: h.held()})
 	h.publish()
 }
 
 // publish writes the counters that the kernel shows.
 func (h *Host) publish() {
+	if h.Spec.NoHugePages {
+		h.write("/proc/meminfo", h.meminfo())
+		return
+	}
 	counts := map[string]int{"nr": h.total(), "free": h.Free(), "resv": 0, "surplus": h.total() - h.Kernel.Pages}
 	for name, n := range counts {
 		h.write(poolDir+name+"_hugepages", fmt.Sprintln(n))
 	}
-	h.write("/proc/meminfo", fmt.Sprintf("MemTotal: %d kB\nMemAvailable: %d kB\nHugepagesize: 2048 kB\n",
-		h.Kernel.RAM<<10, h.available()<<10))
+	h.publishNodes()
+	h.write("/proc/meminfo", h.meminfo()+"Hugepagesize: 2048 kB\n")
 }
 
 // powerOn starts a kernel with an empty pool and no process but init.
@@ -82,7 +88,7 @@ func (h *Host) powerOn(ram int) {
 	h.give(socketDir)
 	h.write("/proc/sys/kernel/osrelease", "7.0.0\n")
 	h.write("/proc/sys/kernel/random/boot_id", fmt.Sprintf("00000000-0000-4000-8000-%012d\n", h.Kernel.boots))
-	h.write("/proc/cmdline", "root=/dev/vda1 ro\n")
+	h.bootMachine()
 	h.show(task{pid: 1, args: []string{"/sbin/init"}, cgroup: "/init.scope", cwd: "/", root: true})
 	h.publish()
 }
@@ -105,14 +111,21 @@ func (h *Host) sysctl(dirs string) (pages int) {
 func (h *Host) Persisted() int { return h.sysctl("/etc") }
 
 func (h *Host) applySysctl() {
-	h.resize(h.sysctl("/*"))
+	h.resize(cmp.Or(h.sysctl("/*"), h.onCmdline()))
 	h.RunOthers(true)
 }
 
 // poked takes up a write to one of the kernel's files.
 func (h *Host) poked(path string) {
-	if path == poolDir+"nr_hugepages" {
-		h.resize(must(strconv.Atoi(strings.TrimSpace(h.read(path)))))
+	switch path {
+	case poolDir + "nr_hugepages":
+		h.resize(h.number(path))
+	case giganticDir + "nr_hugepages":
+		h.write(giganticDir+"free_hugepages", h.read(path))
+	case nodeDir(0) + "nr_hugepages", nodeDir(1) + "nr_hugepages":
+		h.Kernel.onSecondNode = h.number(nodeDir(1) + "nr_hugepages")
+		h.Kernel.Pages = h.number(nodeDir(0)+"nr_hugepages") + h.Kernel.onSecondNode
+		h.publish()
 	}
 }
 

@@ -5,6 +5,19 @@ import "fmt"
 // SetPolicy writes pghuge's policy file.
 func (h *Host) SetPolicy(content string) { h.write("/etc/pghuge/pghuge.toml", content) }
 
+// Read returns a file's content, or "".
+func (h *Host) Read(path string) string { return h.read(path) }
+
+// Write is root's, to a file or to the kernel.
+func (h *Host) Write(path, content string) {
+	h.write(path, content)
+	h.poked(path)
+	h.publish()
+}
+
+// Remove takes a file or a directory away.
+func (h *Host) Remove(path string) { h.remove(path) }
+
 // Set changes a setting's line as an operator would, in Patroni's YAML for a member. It adds no line.
 func (c *Cluster) Set(name, value string) {
 	h, path := c.host, c.source()

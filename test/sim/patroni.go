@@ -7,17 +7,24 @@ import (
 	"net/http/httptest"
 )
 
-// member is a cluster's Patroni. Its one peer is on another host, and is always healthy.
+// member is a cluster's Patroni. Its one peer is on another host, and is healthy unless it is made to fail.
 type member struct {
-	name, file string
-	leads      bool
-	api        *httptest.Server
+	name, file       string
+	leads            bool
+	peerDown, silent bool
+	api              *httptest.Server
 }
 
 type object = map[string]any
 
 // Leads reports whether the cluster is a Patroni leader.
 func (c *Cluster) Leads() bool { return c.member != nil && c.member.leads }
+
+// SetPeer stops or starts the other member.
+func (c *Cluster) SetPeer(up bool) { c.member.peerDown = !up }
+
+// SetAPI has the member's Patroni answer, or run on without answering.
+func (c *Cluster) SetAPI(answers bool) { c.member.silent = !answers }
 
 func (c *Cluster) installPatroni(name string) {
 	h := c.host
@@ -50,7 +57,7 @@ func (c *Cluster) reloadPatroni() {
 }
 
 func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
-	if c.supervisor == 0 {
+	if c.supervisor == 0 || c.member.silent {
 		panic(http.ErrAbortHandler) // nothing listens
 	}
 	status, answer := http.StatusOK, any(object{})
@@ -69,6 +76,9 @@ func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 		if c.member.leads {
 			own["role"], own["state"] = "leader", c.memberState("running")
 			peer["role"], peer["state"] = "replica", "streaming"
+		}
+		if c.member.peerDown {
+			peer["state"] = "stopped"
 		}
 		answer = object{"members": []object{own, peer}}
 	}

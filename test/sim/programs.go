@@ -25,6 +25,10 @@ func (p *Process) Run(ctx context.Context, spec command.Spec) (command.Result, e
 		return command.Result{}, p.companion(ctx, spec)
 	}
 	name := filepath.Base(spec.Args[0])
+	if name == "update-grub" {
+		p.host.updateGrub()
+		return command.Result{}, nil
+	}
 	program := programs[name]
 	if program == nil {
 		return command.Result{}, fmt.Errorf("cannot run %s: it is not installed", name)

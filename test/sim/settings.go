@@ -11,12 +11,12 @@ type Settings struct {
 	SharedBuffers int
 	HugePages     string
 
-	library string
-	ssl     bool
+	library, pageSize string
+	ssl               bool
 }
 
-// segment is odd, so that it never fills its last huge page.
-func (s Settings) segment() int { return s.SharedBuffers + 3 }
+// segment is odd, so that it never fills its last huge page. The buffers' descriptors add a fiftieth.
+func (s Settings) segment() int { return s.SharedBuffers + s.SharedBuffers/100*2 + 3 }
 
 // Pages is the huge pages that a start takes.
 func (s Settings) Pages() int { return (s.segment() + pageMB - 1) / pageMB }
@@ -35,6 +35,8 @@ func parseSettings(content string) Settings {
 			}
 		case "shared_preload_libraries":
 			s.library = match[2]
+		case "huge_page_size":
+			s.pageSize = match[2]
 		case "ssl":
 			s.ssl = match[2] == "on"
 		case "huge_pages":
@@ -55,6 +57,8 @@ func (s Settings) show(name string) string {
 		return s.HugePages
 	case "shared_preload_libraries":
 		return s.library
+	case "huge_page_size":
+		return map[string]string{"": "0", "0": "0", "1GB": "1048576"}[s.pageSize]
 	case "ssl":
 		return map[bool]string{false: "off", true: "on"}[s.ssl]
 	}
