@@ -193,8 +193,9 @@ func TestAPgBouncerThatCannotBeReachedIsAFinding(t *testing.T) {
 	resume()
 	run.Report().Want(0, "applied").WantFinding("warning", "clients-paused", "shop")
 	rig.Must(t, p.Process.Signal(syscall.SIGCONT))
-	wantCheck(t, 2).WantFinding("blocker", "clients-paused", "shop")
-	rollback(t).Want(0, "unchanged")
+	wantCheck(t, 2).WantFinding("blocker", "clients-paused", "shop").
+		Fix("clients-paused").Says("`pghuge rollback` does that first")
+	wantWayOut(t, rollback(t).Want(0, "unchanged"), c)
 	wantNothingHeld(t, p)
 }
 

@@ -33,11 +33,12 @@ func TestTheFirstFormatStillRollsBack(t *testing.T) {
 
 // testdata/debts-1.json has a debt of each kind, in that file's first format. It must never change.
 func TestDebtsOfTheFirstFormatArePaid(t *testing.T) {
-	running(t)
+	c := running(t)
 	rig.Sh(t, `install -d -m 700 /var/lib/pghuge; install -m 600 "$1/test/host/testdata/debts-1.json" /var/lib/pghuge/debts.json`,
 		rig.Repo())
-	wantCheck(t, 2).WantFinding("blocker", "clients-paused", "restart.after").WantFinding("blocker", "failover-paused")
-	rollback(t).Want(0, "unchanged")
+	wantCheck(t, 2).WantFinding("blocker", "clients-paused", "restart.after").WantFinding("blocker", "failover-paused").
+		Fix("failover-paused").Says("`pghuge rollback` does that first")
+	wantWayOut(t, rollback(t).Want(0, "unchanged"), c)
 	rig.Equal(t, "what restart.after wrote", rig.Read(t, "/var/lib/postgresql/after"), "fixture false\n")
 	rig.Sh(t, "test ! -e /var/lib/pghuge/debts.json")
 }
