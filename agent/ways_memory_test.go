@@ -29,6 +29,15 @@ func lowerAfterAResize(command string) func(*operator) {
 	}
 }
 
+func lowerInAutoConf(o *operator) {
+	o.a.Stop()
+	o.must("apply")
+	o.add(o.a.DataDir+"/postgresql.auto.conf", "shared_buffers = '8192MB'")
+	fix := o.stopped("apply")
+	fix.Says("in " + o.a.DataDir + "/postgresql.auto.conf:2")
+	o.paste(fix)
+}
+
 func lowerUnderWiderLimits(o *operator) {
 	o.resize(3000)
 	o.shrink(2048)

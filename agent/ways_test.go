@@ -49,6 +49,7 @@ func ways() []way {
 		{"memory-share", "stopped, with a hook", hostWith(sim.DebianUnit), lowerAfterAResize("apply")},
 		{"memory-share", "stopped, under pg_ctl", pgCtl, lowerAfterAResize("apply")},
 		{"memory-share", "stopped, on Debian without systemd", debian, lowerAfterAResize("apply")},
+		{"memory-share", "ALTER SYSTEM, and stopped at the last apply", debian, lowerInAutoConf},
 		{"memory-share", "limits that the hook does not know yet", unit, lowerUnderWiderLimits},
 		{"memory-share", "another cluster is the large one", two, lowerTheOtherCluster},
 		{"memory-share", "the large one holds its pages", two, lowerTheSmallerCluster},

@@ -55,11 +55,12 @@ func smallerBuffers(f Facts, g goal, restarts restarts) string {
 }
 
 // toStart lists the counted clusters that are down and should not be, and the commands that start them.
-func toStart(clusters []*cluster) (down []*cluster, commands []string) {
+// That holds for those that the advice is about in any case: they may have run since the last apply saw them.
+func toStart(clusters []*cluster, about ...*cluster) (down []*cluster, commands []string) {
 	// During a boot the others' turn is yet to come, and they may well run by the time that this is read.
 	booting := slices.ContainsFunc(clusters, (*cluster).starting)
 	for _, c := range clusters {
-		start, due := postgres.StartCommand(c.Cluster), c.past.Running || c.target && !c.known
+		start, due := postgres.StartCommand(c.Cluster), c.past.Running || c.target && !c.known || slices.Contains(about, c)
 		if c.Server == nil && start != "" && c.Counted && (c.starting() || due && !booting) {
 			down, commands = append(down, c), append(commands, start)
 		}
@@ -90,7 +91,7 @@ func lowerBuffers(f Facts, g goal, c *cluster, buffers size.Bytes) string {
 		way += ", then"
 	}
 
-	down, starts := toStart(g.clusters)
+	down, starts := toStart(g.clusters, c)
 	// A start hook goes by the limits of the last apply, and the value was found under today's.
 	needsApply := func(c *cluster) bool { return !c.hooked || f.State.Options.Policy.budget() != g.budget() }
 	if r := g.request; down == nil {
@@ -104,7 +105,7 @@ func lowerBuffers(f Facts, g goal, c *cluster, buffers size.Bytes) string {
 // offHugePages is for a host on which no shared_buffers would fit. It leaves alone the servers that run.
 func offHugePages(g goal) string {
 	managed := slices.DeleteFunc(slices.Clone(g.clusters), func(c *cluster) bool { return !c.known })
-	down, starts := toStart(managed)
+	down, starts := toStart(managed, managed...)
 	if down == nil {
 		return "Leave clusters out with --cluster or skip = true, and set huge_pages = off for those."
 	}
