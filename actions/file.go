@@ -68,9 +68,7 @@ func (f *File) Run(ctx context.Context, h *Host) error {
 	case now != nil:
 		err = h.replace(h.Root, f.Path, f.After)
 	default:
-		if err = h.Root.MakeDir(filepath.Dir(f.Path), 0o755); err == nil {
-			err = h.Root.Put(f.Path, f.After, 0o644)
-		}
+		err = f.create(h.Root)
 	}
 	if err != nil {
 		return err
@@ -85,6 +83,18 @@ func (f *File) Run(ctx context.Context, h *Host) error {
 		return h.Systemd.Reload(ctx)
 	}
 	return nil
+}
+
+func (f *File) create(root safefile.Root) error {
+	dir := filepath.Dir(f.Path)
+	if err := root.MakeDir(dir, 0o755); err != nil {
+		return err
+	}
+	if filepath.Base(dir) == "sysctl.d" {
+		// SELinux labels what a unit makes after that unit, and systemd-sysctl silently skips what it may not read.
+		return root.PutLike(f.Path, f.After, 0o644, "/etc/sysctl.d")
+	}
+	return root.Put(f.Path, f.After, 0o644)
 }
 
 // Revert returns what the file should hold, given what it holds today, to be rid of this step.

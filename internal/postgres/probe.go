@@ -90,6 +90,8 @@ func (h Host) runOnce(ctx context.Context, c *Cluster, p probe) (command.Result,
 			return path != "postmaster.pid" && !slices.Contains(bulky, filepath.Dir(path))
 		})
 	}
+	// Under SELinux, a postgres that a unit runs is confined like the server, and may use only what is labelled as data.
+	files.LabelLike(dir, c.DataDir)
 
 	// Each of these keeps the run away from something that the real server uses.
 	settings := []string{

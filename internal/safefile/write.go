@@ -24,11 +24,15 @@ func (r Root) change(path string, change func() error) error {
 // Put writes one of our own files, whole or not at all, with the given mode.
 // It follows no link at path.
 func (r Root) Put(path string, data []byte, mode fs.FileMode) error {
+	return r.put(path, data, func(f *os.File) error { return f.Chmod(mode) })
+}
+
+func (r Root) put(path string, data []byte, finish func(f *os.File) error) error {
 	return r.change(path, func() error {
 		if info, err := os.Lstat(r.Path(path)); err == nil && !info.Mode().IsRegular() {
 			return notRegular(path, info)
 		}
-		return r.swapIn(path, data, func(_ *os.Root, f *os.File) error { return f.Chmod(mode) })
+		return r.swapIn(path, data, func(_ *os.Root, f *os.File) error { return finish(f) })
 	})
 }
 
@@ -108,7 +112,7 @@ func copyAttributes(from, to *os.File) error {
 		return nil // this file system has no extended attributes
 	}
 	for name := range strings.SplitSeq(string(buffer[:n]), "\x00") {
-		if name != "security.selinux" && name != aclAttribute && !strings.HasPrefix(name, "user.") {
+		if name != labelAttribute && name != aclAttribute && !strings.HasPrefix(name, "user.") {
 			continue
 		}
 		n, err := unix.Fgetxattr(int(from.Fd()), name, buffer)
