@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm]
+  build-tags: [vm, platforms]
 linters:
   default: standard
   enable:

@@ -19,7 +19,7 @@ place = sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $(2) >"$(DESTDIR)$(3)" && 
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
-.PHONY: build install package demo lint api test test-race test-packages test-vm bench fuzz mutants clean
+.PHONY: build install package demo lint api test test-race test-packages test-vm test-platforms bench fuzz mutants clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.version=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
@@ -62,7 +62,7 @@ demo: build
 lint:
 	scripts/setup.sh lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	go vet -tags vm,packages ./...
+	go vet -tags vm,platforms,packages ./...
 	go -C tools vet ./...
 	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags packages
 	shellcheck $(filter-out $(SOURCED),$(SCRIPTS))
@@ -103,6 +103,11 @@ test-vm:
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
 	go test -count 1 -tags vm -timeout 80m -parallel 2 ./test/vm
+
+# The guests that take too long for CI: arm64, and SELinux with the rpm.
+test-platforms:
+	scripts/setup-vm.sh platforms
+	go test -count 1 -tags vm,platforms -timeout 80m -parallel 2 -run '^TestPlatform' ./test/vm
 
 # pghuge's own cost, as ratios in one run. PLOT gets the throughput around a restart.
 PLOT ?= bin/throughput.svg

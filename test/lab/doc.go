@@ -21,4 +21,7 @@
 // Installed in the guest but switched off: patroni, etcd and tuned (start their units),
 // cloud-init (remove /etc/cloud/cloud-init.disabled and boot with [Seed]), systemd-boot
 // ([VM.UseSystemdBoot]) and dracut ([VM.UseDracut]).
+//
+// [ARM64] and [SELinux] start other guests, which have none of those extras. Their images are built from the scripts
+// in platforms/, and need "scripts/setup-vm.sh platforms".
 package lab

@@ -40,6 +40,9 @@ func newGuest(img image, dir, baseDisk string) (*guest, error) {
 
 // boot powers the machine on and waits until systemd has finished starting up.
 func (g *guest) boot(hw hardware, qemuArgs ...string) (err error) {
+	if hw.platform != nil {
+		qemuArgs = append(qemuArgs, hw.platform.bootArgs(g.image)...)
+	}
 	if g.qemu, err = startQEMU(g.dir, hw, qemuArgs...); err != nil {
 		return err
 	}

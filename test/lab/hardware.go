@@ -13,6 +13,7 @@ type hardware struct {
 	nodes     int
 	uefi      bool
 	seed      map[string]string
+	platform  *platform // nil for the default guest
 }
 
 // An Option changes the guest's hardware. It holds for later boots too, until another replaces it.
@@ -51,7 +52,7 @@ func (h hardware) with(opts []Option) hardware {
 }
 
 func (h hardware) isDefault() bool {
-	return h.memoryMiB == defaultMemoryMiB && h.nodes == 1 && !h.uefi && h.seed == nil
+	return h.memoryMiB == defaultMemoryMiB && h.nodes == 1 && !h.uefi && h.seed == nil && h.platform == nil
 }
 
 func (h hardware) validate() error {

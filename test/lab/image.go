@@ -4,6 +4,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +29,14 @@ func (img image) path(file string) string {
 	return filepath.Join(string(img), file)
 }
 
+// directCmdline is for an x86-64 kernel that no boot loader starts.
+const directCmdline = "console=ttyS0 net.ifnames=0 quiet mitigations=off norandmaps no_timer_check"
+
+// kernelArgs are the QEMU arguments that start the image's kernel directly.
+func (img image) kernelArgs(cmdline string) []string {
+	return []string{"-kernel", img.path("vmlinuz"), "-initrd", img.path("initrd"), "-append", cmdline}
+}
+
 // checkHost names what the host lacks, before a build fails halfway for want of it.
 func checkHost() error {
 	if os.Geteuid() != 0 {
@@ -46,17 +55,9 @@ func checkHost() error {
 
 // ensureImage returns the image of the current recipe, and builds it if the cache has none.
 func ensureImage(cache string, logf logFunc) (image, error) {
-	entries, err := recipe.ReadDir("recipe")
+	scripts, err := readScripts(recipe, "recipe/*")
 	if err != nil {
 		return "", err
-	}
-	scripts := map[string]string{}
-	for _, entry := range entries {
-		script, err := recipe.ReadFile("recipe/" + entry.Name())
-		if err != nil {
-			return "", err
-		}
-		scripts[entry.Name()] = string(script)
 	}
 
 	dir := filepath.Join(cache, cacheKey("image", fmt.Sprint(scripts))) // fmt sorts a map's keys
@@ -70,13 +71,33 @@ func ensureImage(cache string, logf logFunc) (image, error) {
 	return image(dir), nil
 }
 
-func buildImage(img image, scripts map[string]string, logf logFunc) error {
+// readScripts returns the files that match the patterns, by base name.
+func readScripts(from fs.FS, patterns ...string) (map[string]string, error) {
+	scripts := map[string]string{}
+	for _, pattern := range patterns {
+		paths, err := fs.Glob(from, pattern)
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range paths {
+			script, err := fs.ReadFile(from, path)
+			if err != nil {
+				return nil, err
+			}
+			scripts[filepath.Base(path)] = string(script)
+		}
+	}
+	return scripts, nil
+}
+
+// runScripts writes all the scripts into the image's directory, and runs the named ones there.
+func runScripts(img image, scripts map[string]string, logf logFunc, names ...string) error {
 	for name, script := range scripts {
 		if err := os.WriteFile(img.path(name), []byte(script), 0o644); err != nil {
 			return err
 		}
 	}
-	for _, name := range []string{"rootfs.sh", "disk.sh"} {
+	for _, name := range names {
 		began := time.Now()
 		// In its own namespaces, a script can leave no process and no mount behind.
 		err := runOnHost(string(img), "unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "bash", name)
@@ -84,6 +105,13 @@ func buildImage(img image, scripts map[string]string, logf logFunc) error {
 			return err
 		}
 		logf("%s took %s", name, since(began))
+	}
+	return nil
+}
+
+func buildImage(img image, scripts map[string]string, logf logFunc) error {
+	if err := runScripts(img, scripts, logf, "rootfs.sh", "disk.sh"); err != nil {
+		return err
 	}
 	began := time.Now()
 	if err := firstBoot(img, scripts["first-boot.sh"]); err != nil {
@@ -102,8 +130,7 @@ func firstBoot(img image, script string) (err error) {
 	g := &guest{image: img, dir: string(img)}
 	defer g.finish(&err)
 
-	const cmdline = "console=ttyS0 net.ifnames=0 quiet mitigations=off norandmaps no_timer_check"
-	if err := g.boot(defaultHardware(), "-kernel", "vmlinuz", "-initrd", "initrd", "-append", cmdline); err != nil {
+	if err := g.boot(defaultHardware(), img.kernelArgs(directCmdline)...); err != nil {
 		return err
 	}
 	if _, err := g.shell.output(bash(script), nil); err != nil {

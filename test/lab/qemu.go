@@ -46,8 +46,12 @@ func startQEMU(dir string, hw hardware, extraArgs ...string) (*qemu, error) {
 	}
 	q := &qemu{monitor: mon}
 
+	emulator := qemuBinary
 	args := append(hw.args(), "-chardev", "socket,id=qmp,fd=3", "-mon", "chardev=qmp,mode=control")
-	cmd := exec.Command(qemuBinary, append(args, extraArgs...)...)
+	if hw.platform != nil {
+		emulator, args = hw.platform.emulator, hw.platform.adapt(args)
+	}
+	cmd := exec.Command(emulator, append(args, extraArgs...)...)
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = dir, &q.stderr, []*os.File{socket}
 	q.process, err = startProcess(cmd)
 	_ = socket.Close() // or the monitor would not notice QEMU's exit

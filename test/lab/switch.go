@@ -22,3 +22,11 @@ dracut --force --hostonly --no-hostonly-cmdline --no-compress --nostrip --nohard
 	--modules 'base systemd systemd-initrd systemd-sysctl dracut-systemd rootfs-block kernel-modules' \
 	--drivers virtio_blk "/boot/initrd.img-$(uname -r)"`)
 }
+
+// UseBasePages makes the [ARM64] guest's kernel with base pages of 4 or 16 kB GRUB's default, from the next boot.
+// It is 4 at first.
+func (vm *VM) UseBasePages(kB int) {
+	vm.t.Helper()
+	flavour := map[int]string{4: "cloud-arm64", 16: "arm64-16k"}[kB]
+	vm.Run(`grub-set-default "$(grep -o -m1 "gnulinux-[^']*-` + flavour + `-advanced-[^']*" /boot/grub/grub.cfg)"`)
+}

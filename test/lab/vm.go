@@ -32,7 +32,11 @@ func Start(t testing.TB, opts ...Option) *VM {
 	vm.must(err)
 	t.Cleanup(slot.release)
 
-	img, err := ensureImage(cache, t.Logf)
+	ensure := ensureImage
+	if vm.hardware.platform != nil {
+		ensure = vm.hardware.platform.ensureImage
+	}
+	img, err := ensure(cache, t.Logf)
 	vm.must(err)
 
 	// Named after the slot, so that its next holder clears what a killed test left.

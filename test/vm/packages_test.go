@@ -29,19 +29,21 @@ func (g guest) enabledUnits() string {
 	return g.Run(`find /etc/systemd/system -type l -name 'pghuge*' -printf '%f\n' | sort | xargs`)
 }
 
+// keptByPackages describes what no installation, upgrade or removal may change.
+const keptByPackages = `cat /proc/sys/vm/nr_hugepages /var/lib/postgresql/17/main/postmaster.pid
+	find /etc/pghuge /var/lib/pghuge /etc/sysctl.d /etc/postgresql -type f -exec md5sum {} + 2>/dev/null | sort || true`
+
 func TestPostgreSQLRestartsAfterInstallUpgradeRemovalAndPurge(t *testing.T) {
 	g, debs := startBare(t, "1.0.0", "1.0.1")
 	g.Copy(debs[0], "/tmp/old.deb")
 	g.Copy(debs[1], "/tmp/new.deb")
-	const kept = `cat /proc/sys/vm/nr_hugepages /var/lib/postgresql/17/main/postmaster.pid
-		find /etc/pghuge /var/lib/pghuge /etc/sysctl.d /etc/postgresql -type f -exec md5sum {} + 2>/dev/null | sort || true`
 	// dpkg proves that a step changes nothing of the host's, and that the server comes back from a restart after it.
 	dpkg := func(args, hugePages string) (stderr string) {
 		t.Helper()
-		before := g.Run(kept)
+		before := g.Run(keptByPackages)
 		result := g.Try("dpkg " + args)
 		rig.Equal(t, "dpkg's exit code", result.Code, 0)
-		rig.Equal(t, "the host after dpkg "+args, g.Run(kept), before)
+		rig.Equal(t, "the host after dpkg "+args, g.Run(keptByPackages), before)
 		g.restart()
 		g.wantHuge(hugePages)
 		return result.Stderr
