@@ -136,7 +136,8 @@ func (g guest) addCluster(name string, port int) {
 
 // files describes every file, directory and link that pghuge could have reason to touch.
 func (g guest) files() string {
-	return g.Run(`set -- /etc/postgresql /etc/sysctl* /etc/systemd/system /etc/default /etc/kernel /etc/tuned /boot/grub/grub.cfg
+	return g.Run(`set -- /etc/postgresql /etc/sysctl* /etc/systemd/system /etc/default
+		for path in /etc/kernel /etc/tuned /boot/grub/grub.cfg; do [ ! -e $path ] || set -- "$@" $path; done
 		find "$@" -printf '%p %y %u %g %m %l\n' | sort
 		find "$@" /var/lib/postgresql/17/main/postgresql.auto.conf -type f -exec md5sum {} + | sort -k2`)
 }
