@@ -88,3 +88,17 @@ func TestPlatformSELinuxEnforcingWithTheRPM(t *testing.T) {
 	rig.Equal(t, "the pool that systemd-sysctl reserved", g.poolAfterSysctl(), need)
 	g.pghuge("check").Want(0, "unchanged")
 }
+
+func TestPlatformSELinuxLetsTheGuardOverrideTheCount(t *testing.T) {
+	g := startPlatform(t, "amd64", "rpm", []string{"1.0.0"}, lab.SELinux())
+	g.Write("/etc/sysctl.d/zz-pghuge.conf",
+		"# pghuge-guard: with less than 4GB of RAM, reserve 3 instead\nvm.nr_hugepages = 50\n", 0o644)
+	g.Run("rpm --undefine __transaction_selinux --install /root/1.0.0.rpm")
+	g.Reboot()
+	rig.Equal(t, "the pool that systemd-sysctl reserved under the guard", g.poolAfterSysctl(), 3)
+	rig.Equal(t, "the denials", g.Run(denials), "")
+
+	// With the label that it would get by itself the guard's file is refused, and these tests see such denials.
+	g.Try("chcon -t initrc_runtime_t /run/sysctl.d/*; systemctl restart systemd-sysctl")
+	g.wantOutput(denials, "sysctl")
+}
