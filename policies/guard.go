@@ -97,6 +97,12 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 	return nil, nil
 }
 
+// converted reports whether a pool has its pages from our count for another kernel's default size.
+func (f Facts) converted(pageSize size.PageSize) bool {
+	p, found := readRecord(f.Files[SysctlFile].Content, f.Kernel.DefaultSize)
+	return found && pageSize == f.Kernel.DefaultSize && p.pageSize != pageSize
+}
+
 func override(count size.Pages) actions.Content {
 	return fmt.Appendf(nil, "# Written by pghuge: until the next boot, this beats the count in %s.\nvm.nr_hugepages = %d\n",
 		SysctlFile, count)

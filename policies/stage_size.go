@@ -39,6 +39,9 @@ func sizePools(f Facts, g goal, restarts restarts) (sized pools) {
 			slices.ContainsFunc(g.clusters, func(c *cluster) bool { return c.Managed && c.needs(p.Size) > 0 })
 		if p.first, p.Managed = g.found[p.Size]; !p.Managed {
 			p.first, p.Managed = f.asFound(live), p.inUse
+			if f.converted(p.Size) {
+				p.first, p.Managed = FirstPool{Pages: p.first.OthersHeld, OthersHeld: p.first.OthersHeld}, true
+			}
 		}
 		if !p.Managed {
 			continue

@@ -105,3 +105,14 @@ func TestTheLastResortHasTheValuesThatTheServerRanWith(t *testing.T) {
 		}
 	}
 }
+
+func TestAPoolThatTheGuardConvertedIsNotTakenForSomeoneElses(t *testing.T) {
+	m, _ := applied(t)
+	m.Kernel.DefaultSize, m.main.Server = oneGB, nil
+	m.setPool(0, 0)
+	m.Kernel.Pools[1].Total, m.Kernel.Pools[1].Free = 5, 5
+	m.main.Unit, m.State.Clusters[0].Unit = "main.service", "main.service"
+	if first, known := Refit(m.Facts, "main.service", Whole).State.Pools[oneGB]; !known || first.Pages != 0 {
+		t.Errorf("the pool is remembered (%v) as found with %d pages, want 0", known, first.Pages)
+	}
+}

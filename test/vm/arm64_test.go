@@ -82,6 +82,8 @@ func TestPlatformARM64OnBothBasePageSizes(t *testing.T) {
 
 	g.apply()
 	g.changeKernels(4)
+	g.changeKernels(16)
+	g.wantRolledBack(files)
 }
 
 // changeKernels boots a kernel whose default huge page size is not the one that the sysctl file was written for.
@@ -91,7 +93,7 @@ func (g guest) changeKernels(baseKB int) {
 	g.rebootOnto(baseKB)
 	sizeMB := defaultHugeMB[baseKB]
 	rig.Equal(g.t, "the pool that systemd-sysctl reserved", g.poolAfterSysctl(), (poolMB+sizeMB-1)/sizeMB)
-	g.wantOnPagesOf(sizeMB)
+	g.wantSettled(sizeMB)
 }
 
 // refuseASizeThatNoBootWouldReserve takes away both the boot loader's tool and the start hook, for one apply.
