@@ -22,9 +22,11 @@ func Follow(f *Facts) {
 		if len(heirs) != 1 {
 			continue
 		}
-		c, former := heirs[0], postgres.Former{DataDir: m.DataDir, ConfigFile: m.ConfigFile}
-		former.Copied = !f.isMoved(m, c)
-		m.Known, m.Identity.Formerly = c.Known(), append(slices.Clone(m.Identity.Formerly), former)
+		c := heirs[0]
+		former := &postgres.Former{
+			DataDir: m.DataDir, ConfigFile: m.ConfigFile, Copied: !f.isMoved(m, c), Earlier: m.Identity.Formerly,
+		}
+		m.Known, m.Identity.Formerly = c.Known(), former
 		f.State.Clusters[i] = m
 		f.Followed.Note(finding.ClusterMoved, c.Name, "", "it takes the place of the cluster in %s", former.DataDir)
 	}

@@ -21,9 +21,9 @@ type move struct {
 func (h *History) movesSince(run *Run) (moves []move) {
 	had := func(dataDir string) bool { _, has := run.Before.State.Managed(dataDir); return has }
 	for _, m := range h.State.Clusters {
-		for i, former := range slices.Backward(m.Identity.Formerly) {
-			if !had(m.DataDir) && (i == 0 || had(former.DataDir)) {
-				moves = append(moves, move{former, m})
+		for former := m.Identity.Formerly; former != nil && !had(m.DataDir); former = former.Earlier {
+			if former.Earlier == nil || had(former.DataDir) {
+				moves = append(moves, move{*former, m})
 				break
 			}
 		}

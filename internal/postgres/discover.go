@@ -54,8 +54,8 @@ type Identity struct {
 	Port     string `json:"port,omitempty"`
 	// Volume is the file system of its data directory.
 	Volume string `json:"volume,omitempty"`
-	// Formerly has its earlier places, oldest first.
-	Formerly []Former `json:"formerly,omitempty"`
+	// Formerly is its last place before this one.
+	Formerly *Former `json:"formerly,omitempty"`
 }
 
 // Former is a place where a cluster was.
@@ -64,6 +64,8 @@ type Former struct {
 	ConfigFile string `json:"config_file"`
 	// Copied says that it left by an upgrade, so that the old cluster may still be there.
 	Copied bool `json:"copied,omitempty"`
+	// Earlier is the place before that.
+	Earlier *Former `json:"earlier,omitempty"`
 }
 
 // Stranger is something that looks like PostgreSQL and is left alone.
