@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/report"
@@ -82,7 +83,8 @@ func run(ctx context.Context, w world, args []string) int {
 		report.NewPrinter(w.stderr).Line("pghuge: %s", c.result.Err.Error())
 	}
 	if c.request.json {
-		c.result.WriteJSON(w.stdout)
+		hostname, _ := os.Hostname()
+		c.result.WriteJSON(w.stdout, hostname, time.Now())
 	}
 	return c.result.ExitCode(c.request.detailed)
 }

@@ -22,6 +22,8 @@ import (
 // or removed. A value that could not be read is null, never false or 0.
 type document struct {
 	Format         int                `json:"format"`
+	Hostname       *string            `json:"hostname"`
+	Time           time.Time          `json:"time"`
 	Outcome        outcome            `json:"outcome"`
 	Changed        bool               `json:"changed"`
 	RestartPending bool               `json:"restart_pending"`
@@ -142,12 +144,14 @@ type jsonCheck struct {
 	Summary string `json:"summary"`
 }
 
-// WriteJSON prints the result as one object.
-func (r Result) WriteJSON(w io.Writer) {
+// WriteJSON prints the result as one object, which says where and when it was made. An unknown hostname is "".
+func (r Result) WriteJSON(w io.Writer, hostname string, now time.Time) {
+	d := r.document()
+	d.Hostname, d.Time = orNull(validText(hostname)), now.UTC().Truncate(time.Second)
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(r.document())
+	_ = encoder.Encode(d)
 }
 
 func orNull[T comparable](value T) *T {
