@@ -44,7 +44,7 @@ install: build
 	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*.yml); do \
 		install -D -m 644 $$file '$(SHARE)'/pghuge/$${file#packaging/} || exit; \
 	done
-	install -d '$(SHARE)/doc/pghuge'
+	install -D -m 644 -t '$(SHARE)/doc/pghuge' $(wildcard docs/*.md docs/*.svg)
 	umask 022 && scripts/notices.sh >'$(SHARE)/doc/pghuge/NOTICES'
 	umask 022 && share=$$(realpath '$(SHARE)') && CGO_ENABLED=0 GOARCH= go -C tools run -trimpath ./manuals "$$share" '$(VERSION)'
 	if [ -z '$(DESTDIR)' ] && command -v systemctl >/dev/null; then systemctl enable pghuge-guard.service; fi

@@ -77,6 +77,8 @@ func (c *commandLine) commands() *cobra.Command {
 
 	root.AddCommand(c.statusCommand(), c.checkCommand(), c.sizeCommand(), c.planCommand(), c.applyCommand(),
 		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand(), c.watchdogCommand())
+	root.AddCommand(c.explainCommand())
+	addExamples(root)
 	return root
 }
 

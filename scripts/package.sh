@@ -28,7 +28,7 @@ debianize() {
 for ARCH in $ARCHES; do
 	name=pghuge-$VERSION-linux-$ARCH
 	make --no-print-directory --silent install GOARCH="$ARCH" BIN="$work/pghuge" DESTDIR="$work/$name" PREFIX=/usr VERSION="$VERSION"
-	gzip -9n "$work/$name"/usr/share/man/man8/*
+	gzip -9n "$work/$name"/usr/share/man/man?/*
 	find "$work/$name" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 	for format in $FORMATS; do
 		if [[ $format == tar ]]; then

@@ -41,6 +41,8 @@ type document struct {
 	Check          *jsonCheck         `json:"check,omitzero"`
 	Size           *Size              `json:"size,omitzero"`
 	Bench          *Bench             `json:"bench,omitzero"`
+
+	Explanations []finding.Explanation `json:"explanations,omitzero"`
 }
 
 type jsonError struct {
@@ -68,6 +70,7 @@ type jsonCluster struct {
 	Replication    *jsonReplication         `json:"replication"`
 	Verdict        policies.Verdict         `json:"verdict"`
 	VerdictReason  string                   `json:"verdict_reason"`
+	VerdictRisk    string                   `json:"verdict_risk"`
 	MaxConnections *int64                   `json:"max_connections"`
 	Gate           *jsonGate                `json:"gate,omitzero"`
 	Clients        *jsonClients             `json:"clients,omitzero"`
@@ -191,6 +194,7 @@ func (r Result) document() document {
 	for _, p := range shownPools(r.Host.Pools) {
 		d.Pools = append(d.Pools, jsonPool{p.Size, p.Pages(), p.Target, p.Held(), p.Others, p.Layout()})
 	}
+	d.Explanations = r.Explanations
 	if r.History != nil {
 		d.Runs = runs(r.History)
 	}
@@ -225,7 +229,8 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 	j := jsonCluster{
 		DataDir: validText(c.DataDir), Name: validText(c.Name), Version: orNull(c.Version), Unit: orNull(c.Unit),
 		PageSizeWanted: orNull(c.Size), Sizing: sizing(c.Need.Err), RestartPending: c.RestartPending,
-		Verdict: e.Verdict, VerdictReason: e.Reason, MaxConnections: orNull(e.MaxConnections),
+		Verdict: e.Verdict, VerdictReason: e.Reason, VerdictRisk: risks[e.Verdict],
+		MaxConnections: orNull(e.MaxConnections),
 	}
 	if !c.MayRun {
 		j.Running = new(c.Server != nil)

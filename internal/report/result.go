@@ -28,6 +28,8 @@ type Result struct {
 	History  *history.History
 	Size     *Size
 	Bench    *Bench
+
+	Explanations []finding.Explanation
 }
 
 // Failed is the result of a command that ended, with err or without, before it had anything to show.

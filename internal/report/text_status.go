@@ -40,6 +40,17 @@ func (p *Printer) Status(result Result, work bool) {
 	p.styled(bold, "\n%s", next)
 }
 
+// risks says what each verdict means for a cluster's users.
+var risks = map[policies.Verdict]string{
+	"protected": "nothing: the regression does not appear on huge pages",
+	"exposed": "throughput under load, most of all while the cache fills after a start: backends spin on a lock, " +
+		"which cost half in the one published case",
+	"exposed_after_upgrade": "nothing today; on Linux 7.0 or later, throughput under load, " +
+		"of which the one published case lost half",
+	"low_risk": "little: the regression is unlikely here, but small pages cost memory for each connection's page tables",
+	"unknown":  "not known: it may be exposed, or down",
+}
+
 // shown spells a value that may not have been readable.
 func shown[T any](value *T) string {
 	if value == nil {
@@ -62,7 +73,7 @@ func evidenceRows(c jsonCluster) (rows []row) {
 		}
 	}
 	return append(rows, row{"", fmt.Sprintf("verdict: %s (%s)", strings.ReplaceAll(string(c.Verdict), "_", " "),
-		c.VerdictReason)})
+		c.VerdictReason)}, row{"", "at risk: " + c.VerdictRisk})
 }
 
 func poolRows(pool policies.PoolPlan) []row {

@@ -75,7 +75,7 @@ func TestChecksumsCoverEveryPackage(t *testing.T) {
 func TestEveryPackageHoldsEverything(t *testing.T) {
 	t.Parallel()
 	want := []string{"share/pghuge/pghuge.example.toml", "share/man/man8/pghuge.8.gz",
-		"share/bash-completion/completions/pghuge",
+		"share/bash-completion/completions/pghuge", "share/man/man5/pghuge.toml.5.gz", "share/doc/pghuge/findings.md",
 		"share/zsh/*/_pghuge", "share/fish/vendor_completions.d/pghuge.fish",
 		"lib/dracut/modules.d/99pghuge/module-setup.sh", "lib/dracut/dracut.conf.d/50-pghuge.conf",
 		"lib/systemd/system-preset/80-pghuge.preset", "lib/systemd/system/postgresql@.service.d/pghuge-upgrade.conf"}
@@ -181,7 +181,9 @@ func TestManPagesRenderAndShellsComplete(t *testing.T) {
 	Need(t, "man", "fish", "zsh")
 	usr := unpack(t, "*-amd64.tar.gz") + "/usr"
 	wantParts(t, "the man page", rig.Sh(t, `MANWIDTH=200 man -l "$1/share/man/man8/pghuge-apply.8.gz"`, usr),
-		"--no-restart", "--pgdata", "pghuge(8)")
+		"--no-restart", "--pgdata", "pghuge(8)", "sudo pghuge apply --yes --no-restart")
+	wantParts(t, "the policy's man page", rig.Sh(t, `MANWIDTH=200 man -l "$1/share/man/man5/pghuge.toml.5.gz"`, usr),
+		`pool.min_free_memory (default: "512MB")`, "[[cluster]]")
 	wantParts(t, "fish's completion", rig.Sh(t, `PATH=$1/bin:$PATH HOME=$2
 		fish --no-config -c 'source $argv[1]; complete -C "pghuge rollb"' "$1/share/fish/vendor_completions.d/pghuge.fish"`, usr, t.TempDir()), "rollback")
 	wantParts(t, "bash's completion",

@@ -4,10 +4,14 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 
+	"github.com/cpuguy83/go-md2man/v2/md2man"
 	"github.com/spf13/cobra/doc"
 
 	"github.com/pghuge/pghuge/agent"
@@ -37,6 +41,7 @@ func write(share, version string) error {
 	}
 	return errors.Join(
 		in("man/man8", func(dir string) error { return doc.GenManTree(root, header, dir) }),
+		in("man/man5", func(dir string) error { return writePolicyPage(dir+"/pghuge.toml.5", header) }),
 		in("bash-completion/completions", func(dir string) error {
 			return root.GenBashCompletionFileV2(dir+"/pghuge", true)
 		}),
@@ -45,4 +50,20 @@ func write(share, version string) error {
 			return root.GenFishCompletionFile(dir+"/pghuge.fish", true)
 		}),
 	)
+}
+
+// writePolicyPage makes a man page of the manual's page on the policy. It runs in the directory of this module.
+func writePolicyPage(path string, header *doc.GenManHeader) error {
+	page, err := os.ReadFile("../docs/policy.md")
+	if err != nil {
+		return err
+	}
+	_, text, _ := strings.Cut(string(page), "\n")
+	text = regexp.MustCompile(`\[([^\]]+)\]\([^)]+\)`).ReplaceAllString(text, "$1")
+	// A table of three columns does not fit a terminal.
+	text = regexp.MustCompile(`(?m)^\|( Key |-).*\n`).ReplaceAllString(text, "")
+	text = regexp.MustCompile(`(?m)^\| (.+?) \| (.+?) \| (.+) \|$`).ReplaceAllString(text, "\n$1 (default: $2)\n: $3\n")
+	text = fmt.Sprintf("%% PGHUGE.TOML 5 %q %q %q\n\n# NAME\npghuge.toml - the policy file of pghuge\n\n# DESCRIPTION\n%s"+
+		"\n# SEE ALSO\n**pghuge(8)**, and the manual in /usr/share/doc/pghuge\n", "", header.Source, "File Formats", text)
+	return os.WriteFile(path, md2man.Render([]byte(text)), 0o644)
 }

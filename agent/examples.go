@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// examples are for each command's --help and man page.
+var examples = map[string]string{
+	"pghuge": `
+# Look, plan, and move every cluster
+sudo pghuge status
+sudo pghuge plan
+sudo pghuge apply`,
+	"status": `
+# Is any cluster on small pages, and does that matter?
+sudo pghuge status
+# At a busy time: also count page faults and time in spinlocks
+sudo pghuge status --sample 10s`,
+	"check": `
+# One line for Nagios or Icinga; the exit code is the state
+sudo pghuge check
+# Every finding, with its fix
+sudo pghuge check --json
+# For node_exporter's textfile collector
+sudo pghuge check --format prometheus --out /var/lib/prometheus/node-exporter/pghuge.prom`,
+	"size": `
+# Pages and page tables for a planned server
+pghuge size --shared-buffers 120GB --connections 1024
+# With another setting that takes shared memory
+pghuge size --shared-buffers 32GB --set max_locks_per_transaction=4096`,
+	"plan": `
+# What would an apply do?
+sudo pghuge plan
+# Save a plan for review, and show it again
+sudo pghuge plan --cluster 17/main --out main.plan
+sudo pghuge plan main.plan`,
+	"apply": `
+# Show the plan, ask, and restart
+sudo pghuge apply
+# Do everything but the restart, without asking
+sudo pghuge apply --yes --no-restart
+# Run a plan that was reviewed, unless the host has changed since
+sudo pghuge apply --yes main.plan`,
+	"rollback": `
+# See what it would take back, then do it
+sudo pghuge rollback --dry-run
+sudo pghuge rollback
+# Take back every apply, for one cluster
+sudo pghuge rollback --all --cluster 17/main`,
+	"history": `
+# What has pghuge done on this host?
+sudo pghuge history`,
+	"bench": `
+# Small pages against huge pages on this host
+sudo pghuge bench
+# Save a baseline before a kernel upgrade, and compare afterwards
+sudo pghuge bench --save before.json
+sudo pghuge bench --compare before.json`,
+	"boot": `
+# Fit the pool to the settings on disk, and restart nothing
+sudo pghuge boot
+# What the start hook runs
+sudo pghuge boot --unit postgresql@17-main.service`,
+	"guard": `
+# What pghuge-guard.service runs, early in each boot
+sudo pghuge guard`,
+	"explain": `
+# The id is in brackets after each finding
+pghuge explain restart-owed
+# List every id
+pghuge explain`,
+}
+
+func addExamples(root *cobra.Command) {
+	for _, cmd := range append(root.Commands(), root) {
+		if text, has := examples[cmd.Name()]; has {
+			cmd.Example = strings.ReplaceAll(text, "\n", "\n  ")[1:]
+		}
+	}
+}
