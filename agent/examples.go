@@ -66,6 +66,11 @@ sudo pghuge boot --unit postgresql@17-main.service`,
 	"guard": `
 # What pghuge-guard.service runs, early in each boot
 sudo pghuge guard`,
+	"report": `
+# On each host, save the output of status --json. Then, anywhere and without root:
+pghuge report db1.json db2.json
+# For a spreadsheet
+pghuge report --format csv *.json >fleet.csv`,
 	"explain": `
 # The id is in brackets after each finding
 pghuge explain restart-owed

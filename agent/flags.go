@@ -77,6 +77,7 @@ func (c *commandLine) commands() *cobra.Command {
 
 	root.AddCommand(c.statusCommand(), c.checkCommand(), c.sizeCommand(), c.planCommand(), c.applyCommand(),
 		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand(), c.watchdogCommand())
+	root.AddCommand(c.reportCommand())
 	root.AddCommand(c.explainCommand())
 	addExamples(root)
 	return root

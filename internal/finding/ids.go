@@ -128,4 +128,6 @@ const (
 	BaselineInvalid  ID = "baseline-invalid"
 	NotComparable    ID = "not-comparable"
 	Regression       ID = "regression"
+
+	StatusInvalid ID = "status-invalid"
 )

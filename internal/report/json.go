@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/fleet"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/observe"
@@ -41,6 +42,7 @@ type document struct {
 	Check          *jsonCheck         `json:"check,omitzero"`
 	Size           *Size              `json:"size,omitzero"`
 	Bench          *Bench             `json:"bench,omitzero"`
+	Fleet          *fleet.Table       `json:"fleet,omitzero"`
 
 	Explanations []finding.Explanation `json:"explanations,omitzero"`
 }
@@ -151,7 +153,7 @@ type jsonCheck struct {
 func (r Result) WriteJSON(w io.Writer, hostname string, now time.Time) {
 	d := r.document()
 	d.Hostname, d.Time = orNull(validText(hostname)), now.UTC().Truncate(time.Second)
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(controlEscaper{w})
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	_ = encoder.Encode(d)
@@ -167,7 +169,7 @@ func orNull[T comparable](value T) *T {
 
 func (r Result) document() document {
 	d := document{
-		Format: 1, Outcome: r.outcome(), Changed: r.changed(), Size: r.Size, Bench: r.Bench,
+		Format: 1, Outcome: r.outcome(), Changed: r.changed(), Size: r.Size, Bench: r.Bench, Fleet: r.Fleet,
 		RestartPending: r.Host.RestartPending, RebootRequired: r.Host.RebootRequired,
 		Memory:   orNull(jsonMemory{r.Plan.Budget.RAM, r.Plan.Budget.InPools, r.Plan.Budget.Available}),
 		Clusters: []jsonCluster{}, Pools: []jsonPool{}, Steps: []plan.Description{}, Findings: []jsonFinding{},

@@ -3,6 +3,7 @@ package report
 
 import (
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/fleet"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/observe"
@@ -28,6 +29,7 @@ type Result struct {
 	History  *history.History
 	Size     *Size
 	Bench    *Bench
+	Fleet    *fleet.Table
 
 	Explanations []finding.Explanation
 }
