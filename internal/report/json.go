@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -153,10 +152,7 @@ type jsonCheck struct {
 func (r Result) WriteJSON(w io.Writer, hostname string, now time.Time) {
 	d := r.document()
 	d.Hostname, d.Time = orNull(validText(hostname)), now.UTC().Truncate(time.Second)
-	encoder := json.NewEncoder(controlEscaper{w})
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(d)
+	writeObject(w, d)
 }
 
 func orNull[T comparable](value T) *T {
