@@ -41,7 +41,7 @@ install: build
 	for file in packaging/dracut/*.conf; do \
 		install -D -m 644 $$file '$(DESTDIR)'/usr/lib/dracut/dracut.conf.d/50-$${file##*/} || exit; \
 	done
-	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*.yml); do \
+	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*.*); do \
 		install -D -m 644 $$file '$(SHARE)'/pghuge/$${file#packaging/} || exit; \
 	done
 	install -D -m 644 -t '$(SHARE)/doc/pghuge' $(wildcard docs/*.md docs/*.svg)
