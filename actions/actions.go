@@ -36,6 +36,7 @@ type Host struct {
 	watchdogs []func()
 	rewarms   []*rewarm
 	costs     []*plan.Restart
+	returned  []returned
 	replaced  map[string]*os.File
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/pghuge/pghuge/internal/pgbouncer"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/prewarm"
+	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/plan"
 )
 
@@ -16,6 +17,8 @@ type Restarts struct {
 	// Unless closely is set, it only looks for work in progress.
 	Gate            func(ctx context.Context, step *Service, closely bool) (busy string, err error)
 	ProceedWhenBusy bool
+	// Activates says what the gate last saw waiting for the server's restart.
+	Activates func(i postgres.Instance) *plan.Activated
 	// Watch starts a watchdog for a server that is about to be stopped, and returns the function that ends it.
 	Watch func(i postgres.Instance) (dismiss func())
 	// Interrupted ends with Ctrl-C, which the context of a rollback's steps, or an undo's, does not.
@@ -33,8 +36,19 @@ type outage struct {
 	// began is when clients first had to wait, and resumed when they no longer had to. cost is nil until the stop.
 	began, resumed time.Time
 	cost           *plan.Restart
+	old            *postgres.Server
+	// pageTables is read before any client waits, since that takes a look at every backend.
+	pageTables *size.Bytes
+	// activated goes into the cost once the server is back.
+	activated *plan.Activated
 	// stillPaused has an error for each pause that could not be lifted.
 	stillPaused []error
+}
+
+// returned is a server that is back from an outage.
+type returned struct {
+	server *postgres.Server
+	cost   *plan.Restart
 }
 
 func (h *Host) askGate(ctx context.Context, s *Service, closely bool) (busy string, err error) {
@@ -47,6 +61,8 @@ func (h *Host) askGate(ctx context.Context, s *Service, closely bool) (busy stri
 func (h *Host) beginOutage(s *Service, streamed bool, cache *prewarm.List) *outage {
 	if h.outages[s.Instance.DataDir] == nil {
 		o := h.open(Debt{Instance: s.Instance, Timeout: s.Timeout})
+		o.old = h.Server(s.Instance)
+		o.pageTables = h.PageTables(o.old)
 		if o.streamed, o.cache = streamed, cache; h.Watch != nil {
 			o.dismiss = h.Watch(s.Instance)
 		}
@@ -69,8 +85,11 @@ func (h *Host) stopping(i postgres.Instance) {
 	if o == nil || o.cost != nil {
 		return
 	}
-	if o.cost = (&plan.Restart{Cluster: i.Name}); o.began.IsZero() {
+	if o.cost = (&plan.Restart{Cluster: i.Name, PageTablesBefore: o.pageTables}); o.began.IsZero() {
 		o.began = time.Now()
+	}
+	if h.Activates != nil {
+		o.activated = h.Activates(i)
 	}
 	if unfinished := h.cancelRewarm(i); unfinished != nil {
 		o.cache = unfinished
@@ -91,7 +110,13 @@ func (h *Host) endOutage(ctx context.Context, i postgres.Instance, server *postg
 	h.restoreFailover(ctx, o)
 	o.dismiss()
 	delete(h.outages, i.DataDir)
-	if server != nil && o.cost != nil && o.cache != nil {
+	if server == nil || o.cost == nil {
+		return o.streamed
+	}
+	if h.returned = append(h.returned, returned{server, o.cost}); o.old == nil || o.old.PID != server.PID {
+		o.cost.Activated = o.activated // a stop that failed has activated nothing
+	}
+	if o.cache != nil {
 		h.rewarms = append(h.rewarms, &rewarm{Debt: o.Debt, server: server, cache: o.cache, cost: o.cost})
 	}
 	return o.streamed

@@ -135,9 +135,12 @@ func (h *Host) Rewarm(announce func(label string)) (costs []plan.Restart) {
 			h.notRewarmed(r.Instance, r.err)
 		}
 	}
+	for _, r := range h.returned {
+		r.cost.PageTablesAfter = h.PageTables(r.server)
+	}
 	for _, cost := range h.costs {
 		costs = append(costs, *cost)
 	}
-	h.rewarms, h.costs = nil, nil
+	h.rewarms, h.costs, h.returned = nil, nil, nil
 	return costs
 }

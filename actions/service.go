@@ -203,6 +203,9 @@ func (s *Service) start(ctx context.Context, h *Host) (*postgres.Server, error) 
 	if again != nil {
 		return nil, fmt.Errorf("%w; with the values that it was running with: %w", err, again)
 	}
+	if o := h.outages[s.Instance.DataDir]; o != nil {
+		o.activated = nil // the overrides hold the pending settings back
+	}
 	with := "as it was before"
 	if len(s.Overrides) > 0 {
 		with = "with its earlier " + strings.Join(slices.Sorted(maps.Keys(s.Overrides)), ", ") + " on the command line"

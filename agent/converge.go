@@ -128,7 +128,9 @@ func refusal(d policies.Decision) error {
 // refuse ends a run that has blockers. It still starts the servers that an earlier run left stopped.
 func (l loop) refuse(ctx context.Context, p planned) (*history.Run, error) {
 	why := refusal(p.Decision)
-	p.Decision = policies.Decision{Steps: policies.Revival(p.facts, l.request.Request), State: p.facts.State}
+	p.Decision = policies.Decision{
+		Steps: policies.Revival(p.facts, l.request.Request), State: p.facts.State, Findings: p.Findings,
+	}
 	if len(p.Steps) == 0 || !l.request.yes && !report.IsTerminal(l.stdin) {
 		return nil, why
 	}

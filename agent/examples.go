@@ -39,6 +39,8 @@ sudo pghuge plan main.plan`,
 	"apply": `
 # Show the plan, ask, and restart
 sudo pghuge apply
+# Keep a ticket in the record
+sudo pghuge apply --reason "CHG-1042: before the kernel upgrade"
 # Do everything but the restart, without asking
 sudo pghuge apply --yes --no-restart
 # Run a plan that was reviewed, unless the host has changed since
@@ -51,7 +53,9 @@ sudo pghuge rollback
 sudo pghuge rollback --all --cluster 17/main`,
 	"history": `
 # What has pghuge done on this host?
-sudo pghuge history`,
+sudo pghuge history
+# Who ran run 3, why, and what did clients see?
+sudo pghuge history 3`,
 	"bench": `
 # Small pages against huge pages on this host
 sudo pghuge bench

@@ -11,6 +11,7 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/observe"
+	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
@@ -25,6 +26,8 @@ type execution struct {
 	interrupted context.Context
 	// postponed says, by data directory, why the gate has held a restart back.
 	postponed map[string]string
+	// pending has, by data directory, what the gate last saw waiting for a restart.
+	pending map[string]*plan.Activated
 	// undone is the decision of the undo, once that has begun.
 	undone *policies.Decision
 }
@@ -34,9 +37,11 @@ func (l loop) execute(ctx context.Context, g *goal, p *planned) (*history.Run, e
 	e := &execution{loop: l, planned: p, goal: g, interrupted: ctx, postponed: map[string]string{}}
 	run, before, during := p.run, p.facts.State, p.facts.State
 	run.Command, run.Before, run.Owed = l.request.command, p.facts.Snapshot(), e.owes()
+	run.Account, e.pending = newAccount(l.tools, l.request, p.Findings), map[string]*plan.Activated{}
+	run.Account.PageTablesBefore = p.facts.Kernel.Memory.PageTables
 	job := plan.Job[*actions.Host, policies.Snapshot]{
 		Journal: l.history.Journal, Locks: l.host.Locks, Host: l.host, Run: run, Steps: p.Steps,
-		Announce: l.announce, Replan: e.replan, Verify: e.verify,
+		Announce: l.announce, Replan: e.replan, Verify: e.verify, Begun: func() { l.publish(run) },
 	}
 	if !g.final {
 		during, job.Undo = before.Toward(p.State), e.undo
@@ -46,6 +51,7 @@ func (l loop) execute(ctx context.Context, g *goal, p *planned) (*history.Run, e
 	}
 	l.host.Restarts = actions.Restarts{
 		Gate: e.gate, ProceedWhenBusy: l.request.Options.ProceedsWhenBusy(), Interrupted: ctx,
+		Activates: func(i postgres.Instance) *plan.Activated { return e.pending[i.DataDir] },
 	}
 	if l.executable != "" {
 		l.host.Watch = l.watch
@@ -53,8 +59,10 @@ func (l loop) execute(ctx context.Context, g *goal, p *planned) (*history.Run, e
 	l.history.State = during
 	err := job.Execute(ctx)
 	l.host.EndOutages(ctx)
-	l.history.AddRestarts(run, l.host.Rewarm(l.progress.Begin))
-	l.progress.End()
+	run.Restarts = l.host.Rewarm(l.progress.Begin)
+	if l.progress.End(); run.Outcome != "" {
+		e.closeAccount(err)
+	}
 	l.log.Info("run ended", "run", run.ID, "outcome", run.Outcome, "error", err)
 
 	switch run.Outcome {
@@ -102,6 +110,7 @@ func (e *execution) gate(ctx context.Context, step *actions.Service, closely boo
 		if running, known := now.Snapshot().Running[dataDir]; known && e.undone == nil {
 			e.run.Before.Running[dataDir] = running
 		}
+		e.pending[dataDir] = history.Pending(now, dataDir)
 		busy, blockers = policies.Regate(e.facts, now, e.request.Request, step)
 	} else if !e.host.ProceedWhenBusy {
 		busy = e.observer.Busy(ctx, step.Instance)

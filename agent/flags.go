@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -31,6 +32,7 @@ type request struct {
 	command                     string
 	args                        []string
 	stateDir                    string
+	reason                      string
 	logLevel                    hclog.Level
 	json, detailed, yes, dryRun bool
 }
@@ -100,6 +102,7 @@ func (c *commandLine) restartFlags(cmd *cobra.Command, noRestart string) {
 func (c *commandLine) approvalFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&c.request.yes, "yes", "y", false, "do not ask; needed without a terminal")
 	cmd.Flags().BoolVar(&c.request.dryRun, "dry-run", false, "show what would be done, and change nothing")
+	cmd.Flags().StringVar(&c.request.reason, "reason", "", "keep `TEXT`, such as a ticket, in the record of this run")
 }
 
 // parsedVar adds a flag whose value a function reads.
@@ -123,6 +126,12 @@ func (c *commandLine) command(use, short string, args cobra.PositionalArgs, body
 			return err
 		}
 		r := c.request
+		if r.reason != "" {
+			var err error
+			if r.reason, err = history.ParseReason(r.reason); err != nil {
+				return err
+			}
+		}
 		flags := &r.Options.Flags
 		r.command, r.args, r.stateDir = cmd.Name(), args, absolute(r.stateDir)
 		flags.BinDir, flags.PolicyFile = absolute(flags.BinDir), absolute(flags.PolicyFile)

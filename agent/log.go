@@ -4,9 +4,12 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/pghuge/pghuge/internal/report"
 )
 
 func newLogger(stderr io.Writer, level hclog.Level) hclog.Logger {
@@ -40,4 +43,16 @@ func (w journalWriter) LevelWrite(level hclog.Level, line []byte) (int, error) {
 		return w.Write(line)
 	}
 	return len(line), nil
+}
+
+// sendToJournal gives up on a journald that hangs: a server's start may be waiting for us.
+func sendToJournal(e report.Entry) error {
+	sent := make(chan error, 1)
+	go func() { sent <- journal.Send(e.Message, e.Priority, e.Fields) }()
+	select {
+	case err := <-sent:
+		return err
+	case <-time.After(time.Second):
+		return os.ErrDeadlineExceeded
+	}
 }

@@ -29,6 +29,8 @@ type world struct {
 	runner     command.Runner
 	systemd    systemd.Manager
 	executable string
+	// systemJournal is nil where runs are sent nowhere.
+	systemJournal func(report.Entry) error
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -57,6 +59,7 @@ func Main(args []string) int {
 
 	executable, _ := os.Executable()
 	w := world{systemd: systemd.Connect(), executable: executable, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	w.systemJournal = sendToJournal
 	return run(ctx, w, args)
 }
 
@@ -100,10 +103,12 @@ func guarded(ctx context.Context, t *tools, r request, body body) (result report
 	}()
 	defer t.host.Close()
 	defer t.progress.End()
+	began := time.Now()
 	result = body(ctx, t, r)
 	if cause := context.Cause(ctx); result.Err != nil && cause != nil && result.Run == nil &&
 		!errors.Is(result.Err, cause) {
 		result.Err = cause // whatever else went wrong may be the interruption's doing
 	}
+	recordRefusal(t, r, began, result)
 	return result
 }

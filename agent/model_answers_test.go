@@ -83,9 +83,9 @@ func (m *model) history() []pastRun {
 // inEffect counts the runs that are still to be rolled back.
 func (m *model) inEffect() int {
 	return len(slices.DeleteFunc(m.history(), func(r pastRun) bool {
-		// A refused run that could not start a server has nothing to take back either.
+		// A refused run that could not start a server, or did not get that far, has nothing to take back either.
 		onlyStarts := !slices.ContainsFunc(r.Steps, func(s string) bool { return !strings.HasPrefix(s, "start ") })
-		refused := r.Outcome == "refused" || r.Outcome == "needs_attention" && len(r.Steps) > 0 && onlyStarts
+		refused := r.Outcome == "refused" || r.Outcome == "needs_attention" && onlyStarts
 		return r.Command == "rollback" || r.Outcome == "undone" || refused || r.RolledBack
 	}))
 }

@@ -86,15 +86,3 @@ func lookOnce(ctx context.Context, t *tools, r *request) (f policies.Facts, clos
 	f.RunInProgress = busy || t.host.Locks.InUse() || !written().Equal(before)
 	return f, closed, err
 }
-
-func (c *commandLine) historyCommand() *cobra.Command {
-	return c.command("history", "List past runs and how they ended", cobra.NoArgs,
-		func(_ context.Context, t *tools, r request) report.Result {
-			past, err := peekHistory(t, r.stateDir)
-			if err != nil {
-				return report.Failed(err)
-			}
-			t.out.History(past)
-			return report.Result{History: past}
-		})
-}

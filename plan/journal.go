@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pghuge/pghuge/internal/safefile"
+	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/internal/stored"
 )
 
@@ -42,6 +43,8 @@ const (
 	Undone      Outcome = "undone"
 	Attention   Outcome = "needs_attention"
 	interrupted Outcome = "interrupted"
+	// Refused is only for a run that took no step: see Journal.AddRefusal.
+	Refused Outcome = "refused"
 )
 
 // Run is one entry of the journal. S is what the caller needs to know to undo it.
@@ -57,7 +60,7 @@ type Run[S any] struct {
 	Owed bool `json:"owed,omitempty"`
 	// Continues marks an apply that finishes an earlier one, so that the two are undone together.
 	Continues bool `json:"continues,omitempty"`
-	// Refused marks a run that was refused, and only ended an outage that an earlier one had left.
+	// Refused marks a run that was refused, and at most ended an outage that an earlier one had left.
 	Refused bool `json:"refused,omitempty"`
 	// Undoes lists the runs that a rollback is about. One that takes back only part of them has Parts instead.
 	Undoes []int            `json:"undoes,omitempty"`
@@ -68,6 +71,8 @@ type Run[S any] struct {
 	Undo []Record `json:"undo,omitempty"`
 	// Restarts is what each stop has cost. It is added once the run has ended.
 	Restarts []Restart `json:"restarts,omitempty"`
+	// Account is nil for a run of the first release.
+	Account *Account `json:"account,omitempty"`
 }
 
 // Restart is what one stop has cost. What did not happen is nil.
@@ -77,13 +82,11 @@ type Restart struct {
 	ClientsHeld    int      `json:"clients_held"`
 	BlocksNoted    *int64   `json:"blocks_noted"`
 	BlocksRewarmed *int64   `json:"blocks_rewarmed"`
-}
-
-// AddRestarts completes the record of a run that has ended.
-func (j *Journal[S]) AddRestarts(run *Run[S], restarts []Restart) {
-	if run.Restarts = restarts; len(restarts) > 0 {
-		_ = j.flush(run) // nothing depends on it
-	}
+	// Activated is nil unless the server came back from its own files.
+	Activated *Activated `json:"activated"`
+	// The page tables are those of the server's processes, before the stop and at the end of the run.
+	PageTablesBefore *size.Bytes `json:"page_tables_before_bytes"`
+	PageTablesAfter  *size.Bytes `json:"page_tables_after_bytes"`
 }
 
 // Journal is a directory that only its owner can read: a file for each run, and one for the state.
@@ -113,7 +116,7 @@ func Open[S any](root safefile.Root, dir string) (*Journal[S], error) {
 		return nil, err
 	}
 	j.stateOnly = false
-	ids, err := j.ids()
+	ids, err := j.ids(runFile)
 	if err == nil {
 		j.Runs, err = j.readRuns(ids)
 	}
@@ -123,15 +126,15 @@ func Open[S any](root safefile.Root, dir string) (*Journal[S], error) {
 	return j, nil
 }
 
-// ids lists the runs on disk, oldest first. It looks at their names only.
-func (j *Journal[S]) ids() (ids []int, err error) {
+// ids lists the runs on disk that have one kind of file, oldest first. It looks at their names only.
+func (j *Journal[S]) ids(file func(id int) string) (ids []int, err error) {
 	entries, err := os.ReadDir(j.root.Path(j.dir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the journal: %w", err)
 	}
 	for _, entry := range entries {
-		id, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(entry.Name(), "run-"), ".json"))
-		if err == nil && entry.Name() == runFile(id) {
+		_, number, _ := strings.Cut(strings.TrimSuffix(entry.Name(), ".json"), "-")
+		if id, err := strconv.Atoi(number); err == nil && entry.Name() == file(id) {
 			ids = append(ids, id)
 		}
 	}
@@ -220,22 +223,26 @@ func (j *Journal[S]) write(name string, value any) error {
 
 func (j *Journal[S]) flush(run *Run[S]) error { return j.write(runFile(run.ID), run) }
 
+// nextID goes by a listing: a start hook may have added runs since Open, and pruning leaves gaps.
+func (j *Journal[S]) nextID() (int, error) {
+	runs, err := j.ids(runFile)
+	refusals, again := j.ids(refusalFile)
+	return slices.Max(slices.Concat(runs, refusals, []int{0})) + 1, cmp.Or(err, again)
+}
+
 // begin numbers a run and flushes it. The caller holds the short lock.
 func (j *Journal[S]) begin(run *Run[S]) error {
-	// A start hook may have added runs since Open, and pruning leaves gaps, so only a listing shows the last id.
-	ids, err := j.ids()
+	id, err := j.nextID()
 	if err != nil {
 		return err
 	}
-	run.Format, run.ID, run.Began, run.Outcome = format, 1, time.Now().UTC().Truncate(time.Second), running
-	if len(ids) > 0 {
-		run.ID = ids[len(ids)-1] + 1
-	}
+	run.Format, run.ID, run.Began, run.Outcome = format, id, stamp(time.Now()), running
 	if err := j.flush(run); err != nil {
 		return err
 	}
 	if j.stateOnly {
-		newest, _ := j.readRuns(ids[max(len(ids)-2*keptFailures, 0):]) // what cannot be read stays
+		ids, _ := j.ids(runFile)
+		newest, _ := j.readRuns(ids[max(len(ids)-2*keptFailures-1, 0):]) // what cannot be read stays
 		j.prune(newest)
 	} else {
 		j.Runs = j.prune(append(j.Runs, run))

@@ -25,6 +25,8 @@ type Job[H, S any] struct {
 	// Verify, if set, looks at the host after the last step, or the last of an undo.
 	// Its error asks for a person, and nothing is undone for it.
 	Verify func() error
+	// Begun, if set, is called once the run has its number.
+	Begun func()
 	// Announce is told of each step as it begins.
 	Announce func(number, of int, undoing bool, d Description)
 }
@@ -37,6 +39,9 @@ func (j Job[H, S]) Execute(ctx context.Context) error {
 	if err := j.Locks.Short(ctx, func() error { return j.Journal.begin(run) }); err != nil {
 		run.Outcome = ""
 		return err
+	}
+	if j.Begun != nil {
+		j.Begun()
 	}
 	if j.Undo == nil {
 		ctx = context.WithoutCancel(ctx)

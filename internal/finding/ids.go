@@ -114,6 +114,7 @@ const (
 	BadPolicy    ID = "policy-invalid"
 	BadJournal   ID = "journal-unusable"
 	NotFound     ID = "cluster-not-found"
+	RunNotFound  ID = "run-not-found"
 	PlanInvalid  ID = "plan-invalid"
 	PlanStale    ID = "plan-stale"
 	NotConfirmed ID = "not-confirmed"

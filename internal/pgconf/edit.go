@@ -125,3 +125,11 @@ func removeLine(content string, ours match, e Edit) []byte {
 	}
 	return []byte(head + rest)
 }
+
+// Replaced is the value that the edited line had, or "" if it was a comment or was not there.
+func (e Edit) Replaced() string {
+	if old, err := parseLine(string(e.Before)); err == nil && old.spelling != "" {
+		return old.value()
+	}
+	return ""
+}

@@ -52,3 +52,12 @@ func (h Host) Activities(clusters []*Cluster) (map[int]Activity, error) {
 	}
 	return activities, err
 }
+
+// PageTables is those of a server's processes, or nil if it is down or they cannot be read.
+func (h Host) PageTables(server *Server) *size.Bytes {
+	activities, _ := h.Activities([]*Cluster{{Server: server}})
+	if server == nil || activities[server.PID].PageTables == 0 {
+		return nil
+	}
+	return new(activities[server.PID].PageTables)
+}

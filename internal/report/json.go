@@ -10,7 +10,6 @@ import (
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/fleet"
-	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/internal/size"
@@ -120,18 +119,6 @@ type jsonFinding struct {
 	Fix      *string          `json:"fix"`
 }
 
-type jsonRun struct {
-	ID         int       `json:"id"`
-	Command    string    `json:"command"`
-	Began      time.Time `json:"began"`
-	Outcome    outcome   `json:"outcome"`
-	RolledBack bool      `json:"rolled_back"`
-	Error      *string   `json:"error"`
-	Steps      []string  `json:"steps"`
-	// Restarts is null for a run that stopped nothing, and for one of the first release.
-	Restarts []plan.Restart `json:"restarts"`
-}
-
 type jsonHost struct {
 	Kernel           *string               `json:"kernel"`
 	CPUs             *int                  `json:"cpus"`
@@ -181,7 +168,7 @@ func (r Result) document() document {
 	}
 	for _, f := range slices.Concat(r.Met, r.Plan.Findings).Sorted() {
 		if d.Outcome != applied || !f.Symptom() || r.Run != nil && r.Run.Command == "boot" {
-			d.Findings = append(d.Findings, jsonFinding{f.ID, f.Severity, orNull(f.Cluster), f.Message, orNull(f.Fix)})
+			d.Findings = append(d.Findings, findingOf(f))
 		}
 	}
 	for _, c := range r.Host.Clusters {
@@ -282,20 +269,4 @@ func sizing(estimated error) string {
 		return "estimate"
 	}
 	return "exact"
-}
-
-func runs(h *history.History) []jsonRun {
-	list := []jsonRun{}
-	for _, run := range h.Runs {
-		entry := jsonRun{
-			run.ID, run.Command, run.Began, outcomeOf(run), h.RolledBack(run), orNull(run.Error), []string{}, run.Restarts,
-		}
-		for _, record := range run.Steps {
-			if record.Status != plan.Pending {
-				entry.Steps = append(entry.Steps, record.Summary)
-			}
-		}
-		list = append(list, entry)
-	}
-	return list
 }

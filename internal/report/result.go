@@ -26,7 +26,7 @@ type Result struct {
 	// Each of these belongs to one command.
 	Evidence *observe.Evidence
 	Check    *policies.Checkup
-	History  *history.History
+	History  *history.Listing
 	Size     *Size
 	Bench    *Bench
 	Fleet    *fleet.Table
@@ -42,7 +42,7 @@ type outcome string
 const (
 	unchanged outcome = "unchanged"
 	planned   outcome = "planned"
-	refused   outcome = "refused"
+	refused           = outcome(plan.Refused)
 	applied           = outcome(plan.Applied)
 	undone            = outcome(plan.Undone)
 	attention         = outcome(plan.Attention)

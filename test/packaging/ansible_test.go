@@ -92,10 +92,10 @@ func TestOptionsReachPghugeAsText(t *testing.T) {
 	vars := map[string]any{
 		"pghuge_clusters": []string{"--all", "17/main"}, "pghuge_pgdata": []string{"/srv/my $HOME; `id` *"},
 		"pghuge_page_size": "1GB", "pghuge_at_boot": true, "pghuge_no_restart": true, "pghuge_patroni_leader": "restart",
-		"pghuge_when_busy": "proceed",
+		"pghuge_when_busy": "proceed", "pghuge_reason": "--all CHG-7: it's $HOME",
 	}
 	const common = "--json|--yes|--cluster=--all|--cluster=17/main|--pgdata=/srv/my $HOME; " +
-		"`id` *|--no-restart|--patroni-leader=restart|--when-busy=proceed|"
+		"`id` *|--no-restart|--patroni-leader=restart|--when-busy=proceed|--reason=--all CHG-7: it's $HOME|"
 	for state, want := range map[string]string{"present": "apply|" + common + "--at-boot|--page-size=1GB|",
 		"absent": "rollback|--all|" + common} {
 		vars["pghuge_state"] = state

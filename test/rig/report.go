@@ -51,6 +51,7 @@ type RunReport struct {
 	RolledBack       bool `json:"rolled_back"`
 	Steps            []string
 	Restarts         []Restart
+	User, Reason     string
 }
 
 // Restart is an element of "restarts".

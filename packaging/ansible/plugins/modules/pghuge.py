@@ -53,6 +53,9 @@ options:
       - C(wait) waits up to C(restart.timeout), and then leaves the restart owed.
     type: str
     choices: [wait, proceed]
+  reason:
+    description: A ticket or a remark, which C(pghuge history) and the system journal show with the run.
+    type: str
   health_timeout:
     description: For C(healthy), the seconds to wait for that.
     type: int
@@ -189,6 +192,11 @@ def read_policy() -> str:
         return ""
 
 
+def has_journal() -> bool:
+    """Refused runs have changed nothing, so their records alone are no reason for a rollback."""
+    return os.path.exists(JOURNAL) and any(not name.startswith("refused-") for name in os.listdir(JOURNAL))
+
+
 def write_file(path: str, text: str) -> None:
     os.makedirs(os.path.dirname(path), mode=0o755, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=os.path.dirname(path), delete=False) as file:
@@ -213,6 +221,8 @@ def arguments(params: Dict[str, Any]) -> List[str]:
         words.append("--patroni-leader=" + params["patroni_leader"])
     if params["when_busy"]:
         words.append("--when-busy=" + params["when_busy"])
+    if (params["reason"] or "").strip():
+        words.append("--reason=" + params["reason"])
     if present and params["at_boot"]:
         words.append("--at-boot")
     if present and params["page_size"]:
@@ -348,6 +358,7 @@ def main() -> None:
             "pgdata": {"type": "list", "elements": "str", "default": []},
             "patroni_leader": {"type": "str", "choices": ["wait", "restart", "switchover"]},
             "when_busy": {"type": "str", "choices": ["wait", "proceed"]},
+            "reason": {"type": "str"},
             "health_timeout": {"type": "int", "default": 0},
             "expect_streaming": {"type": "bool", "default": True},
             "expect_clusters": {"type": "list", "elements": "dict", "default": []},
@@ -363,7 +374,7 @@ def main() -> None:
             finish(module, preview(module, module.params["preview_package"]))
         elif executable:
             finish(module, converge(module, executable))
-        elif module.params["state"] == "absent" and not os.path.exists(JOURNAL):
+        elif module.params["state"] == "absent" and not has_journal():
             module.exit_json(changed=False, outcome="unchanged", restart_pending=False, reboot_required=False, clusters=[])
         elif module.check_mode and module.params["preview_package"]:
             finish(module, preview(module, module.params["preview_package"]))

@@ -11,6 +11,7 @@
     pgdata: "{{ pghuge_part | default([]) or pghuge_pgdata }}"
     when_busy: "{{ pghuge_when_busy or omit }}"
     patroni_leader: "{{ pghuge_patroni_leader or omit }}"
+    reason: "{{ pghuge_reason or omit }}"
     executable: "{{ pghuge_executable }}"
     preview_package: "{{ pghuge_package or omit }}"
   register: pghuge_result
