@@ -3,7 +3,7 @@
 set -euo pipefail
 
 missing=()
-for package in ansible-core ansible-lint fish lintian man-db qemu-user rpm zsh; do
+for package in ansible-core ansible-lint fish lintian man-db openssh-client qemu-user rpm zsh; do
 	status=$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null || true)
 	[[ $status == installed ]] || missing+=("$package")
 done

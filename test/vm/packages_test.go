@@ -121,6 +121,11 @@ func TestAnsiblePlansAppliesSettlesAndRestores(t *testing.T) {
 		"|| true"
 	files, pid := g.files(), g.pid()
 
+	c.Play("pghuge.postgresql.survey").WantChanged(0).
+		WantText("db 17/main "+g.Run("uname -r"), "low risk on 4kB, needs ", "1 host, 1 cluster: 0 critical")
+	g.wantFiles(files)
+	rig.Equal(t, "what the survey left", g.Run(ours+"; find /run /tmp -maxdepth 1 -name '*pghuge*'"), "")
+
 	checked := c.Play(playbook, policy, "--check", "--diff").WantChanged(2).
 		WantText(`+headroom = "20MB"`, "grow the 2MB pool", "+huge_pages = on", "+ExecStartPre=-+/usr/bin/pghuge boot")
 	g.wantFiles(files)

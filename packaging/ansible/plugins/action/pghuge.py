@@ -15,7 +15,7 @@ class ActionModule(ActionBase):
         package = args.pop("preview_package", None)
         try:
             result = self._execute_module(module_args=args, task_vars=task_vars, wrap_async=bool(self._task.async_val))
-            changes_nothing = self._task.check_mode or args.get("state") == "healthy"
+            changes_nothing = self._task.check_mode or args.get("state") in ("healthy", "status", "report")
             if not (package and changes_nothing and (result.get("not_installed") or result.get("outdated"))):
                 return result
             source = self._find_needle("files", package)

@@ -14,8 +14,10 @@ options:
       - C(present) applies. C(absent) undoes every apply, and ignores I(policy), I(page_size) and I(at_boot).
       - C(healthy) changes nothing, not even the policy file. It fails if a managed server is down, a standby does not
         stream, or another run of pghuge is in progress.
+      - C(status) changes nothing, and returns the object of C(pghuge status) as C(status), even if that has an error.
+      - C(report) changes nothing, needs no root, and returns the table of C(pghuge report) for I(files) as C(table).
     type: str
-    choices: [present, absent, healthy]
+    choices: [present, absent, healthy, status, report]
     default: present
   policy:
     description:
@@ -69,15 +71,21 @@ options:
     type: list
     elements: dict
     default: []
+  files:
+    description: For C(report), the files that hold each host's status.
+    type: list
+    elements: path
+    default: []
   executable:
     description: The pghuge to run, as a path or a name to look up.
     type: str
     default: pghuge
   preview_package:
     description:
-      - A deb or an rpm on the controller.
+      - A deb, an rpm or a pghuge binary on the controller.
       - In check mode, a host without pghuge is planned by the one in this package, from a temporary copy.
       - C(healthy) uses such a copy outside check mode too, and where the host's pghuge is too old to report replication.
+      - So do C(status) on a host without pghuge, and C(report) on one whose pghuge is missing or lacks that command.
     type: str
 """
 
@@ -138,15 +146,24 @@ outdated:
   description: Whether this pghuge is too old to report replication, so that no standby was checked.
   type: bool
   returned: for C(healthy)
+status:
+  description: What C(pghuge status --json) printed.
+  type: dict
+  returned: for C(status)
+table:
+  description: The lines that C(pghuge report) printed.
+  type: list
+  returned: for C(report)
 """
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import tempfile
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -210,7 +227,7 @@ def write_file(path: str, text: str) -> None:
 def arguments(params: Dict[str, Any]) -> List[str]:
     """Joins each value to its flag, so that none can be taken for another flag."""
     chosen = ["--cluster=" + name for name in params["clusters"]] + ["--pgdata=" + path for path in params["pgdata"]]
-    if params["state"] == "healthy":
+    if params["state"] in ("healthy", "status"):
         return ["status", "--json", *chosen]
     present = params["state"] == "present"
     words = ["apply"] if present else ["rollback", "--all"]
@@ -230,11 +247,14 @@ def arguments(params: Dict[str, Any]) -> List[str]:
     return words
 
 
-def run(module: AnsibleModule, executable: str, *extra: str) -> Report:
-    command = [executable, *arguments(module.params), *extra]
+def capture(*command: str) -> Tuple[int, str, str]:
     # Not module.run_command, which in ansible-core 2.14 can lose the output of a program that is silent until its end.
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", check=False)
-    code, stdout, stderr = done.returncode, done.stdout, done.stderr
+    return done.returncode, done.stdout, done.stderr
+
+
+def run(module: AnsibleModule, executable: str, *extra: str) -> Report:
+    code, stdout, stderr = capture(executable, *arguments(module.params), *extra)
     try:
         # A preview runs from a temporary path, where the real run will name the installed one.
         report = json.loads(stdout.replace(executable, INSTALLED) if executable.startswith(PREVIEW) else stdout)
@@ -315,17 +335,40 @@ def converge(module: AnsibleModule, executable: str) -> Report:
     return report
 
 
-def preview(module: AnsibleModule, package: str) -> Report:
-    with tempfile.TemporaryDirectory(prefix=PREVIEW) as tree:
-        if package.endswith(".rpm"):
+@contextlib.contextmanager
+def temporary_copy(module: AnsibleModule, package: str) -> Iterator[str]:
+    """Gives the path of a pghuge that is gone again afterwards."""
+    with open(package, "rb") as file:
+        is_binary = file.read(4) == b"\x7fELF"
+    with tempfile.TemporaryDirectory(prefix=PREVIEW if os.geteuid() == 0 else "pghuge-preview-") as tree:
+        if is_binary:
+            unpack = ["sh", "-c", 'install -D "$1" "$2"%s' % INSTALLED, "sh"]
+        elif package.endswith(".rpm"):
             unpack = ["sh", "-c", 'rpm2archive - <"$1" | tar -xzC "$2"', "sh"]
         else:
             unpack = ["dpkg-deb", "--extract"]
         module.run_command([*unpack, package, tree], expand_user_and_vars=False, check_rc=True)
-        report = converge(module, tree + INSTALLED)
+        yield tree + INSTALLED
+
+
+def preview(module: AnsibleModule, package: str) -> Report:
+    with temporary_copy(module, package) as executable:
+        report = converge(module, executable)
     # Installing the package enables the guard.
     report["findings"] = [finding for finding in report["findings"] if finding["id"] != "no-guard"]
     return report
+
+
+def show(module: AnsibleModule, executable: str) -> Report:
+    """The result of the states status and report."""
+    if module.params["state"] == "status":
+        status = run(module, executable)
+        del status["rc"]
+        return {"status": status}
+    code, stdout, stderr = capture(executable, "report", "--", *module.params["files"])
+    if code != 0:
+        return {"failed": True, "msg": stderr, "table": stdout.splitlines(), "outdated": "unknown command" in stderr}
+    return {"table": stdout.splitlines()}
 
 
 def describe(finding: Dict[str, Any]) -> str:
@@ -349,7 +392,7 @@ def finish(module: AnsibleModule, report: Report) -> None:
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "state": {"type": "str", "choices": ["present", "absent", "healthy"], "default": "present"},
+            "state": {"type": "str", "choices": ["present", "absent", "healthy", "status", "report"], "default": "present"},
             "policy": {"type": "dict"},
             "no_restart": {"type": "bool", "default": False},
             "at_boot": {"type": "bool", "default": False},
@@ -362,15 +405,22 @@ def main() -> None:
             "health_timeout": {"type": "int", "default": 0},
             "expect_streaming": {"type": "bool", "default": True},
             "expect_clusters": {"type": "list", "elements": "dict", "default": []},
+            "files": {"type": "list", "elements": "path", "default": []},
             "executable": {"type": "str", "default": "pghuge"},
             "preview_package": {"type": "str"},
         },
         supports_check_mode=True,
     )
     executable: Optional[str] = shutil.which(module.params["executable"])
+    shows = module.params["state"] in ("status", "report")
     try:
         # The action plugin passes the package on only after a run without it has shown the need.
-        if module.params["state"] == "healthy" and module.params["preview_package"]:
+        if shows and module.params["preview_package"]:
+            with temporary_copy(module, module.params["preview_package"]) as copy:
+                module.exit_json(**show(module, copy))
+        elif shows and executable:
+            module.exit_json(**show(module, executable))
+        elif module.params["state"] == "healthy" and module.params["preview_package"]:
             finish(module, preview(module, module.params["preview_package"]))
         elif executable:
             finish(module, converge(module, executable))

@@ -24,3 +24,7 @@ pghuge_serial: 1
 pghuge_standbys_together: 1
 pghuge_health_timeout: 600
 pghuge_expect_streaming: true
+
+# These are for the survey playbook, and are on the controller.
+pghuge_survey_dir: pghuge-survey
+pghuge_controller_executable: pghuge
