@@ -1,9 +1,12 @@
 package host
 
 import (
+	"cmp"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,4 +48,33 @@ func TestEveryFindingAndErrorIDIsExplained(t *testing.T) {
 func TestEveryTestThatTheDocsNameExists(t *testing.T) {
 	wantWithin(t, captures(t, ".md", "`(Test\\w+)`"), captures(t, "_test.go", `func (Test\w+)`),
 		"the docs name %s, which is no test")
+}
+
+func TestEveryCommandOfTheRolloutAndTheRunbookIsRunByATest(t *testing.T) {
+	run := captures(t, "_test.go", `"(?:rollout|runbook)\.md", "(.+?)"`)
+	for _, page := range []string{"rollout.md", "runbook.md"} {
+		for _, section := range strings.Split(rig.Read(t, rig.Repo()+"/docs/"+page), "\n## ")[1:] {
+			if heading, _, _ := strings.Cut(section, "\n"); strings.Contains(section, "```sh") && !run[heading] {
+				t.Errorf("no test runs the commands under %q in %s", heading, page)
+			}
+		}
+	}
+	wantWithin(t, captures(t, ".rules.yml", `alert: (\w+)`), run, "the runbook has no tested section for %s")
+}
+
+func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob(rig.Repo() + "/docs/*.md")
+	link, notInAnchor := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range append(pages, rig.Repo()+"/README.md") {
+		for _, m := range link.FindAllStringSubmatch(rig.Read(t, page), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(m[1], filepath.Base(page)))
+			_, err := os.Stat(target)
+			if err != nil || m[2] != "" && !slices.ContainsFunc(strings.Split(rig.Read(t, target), "\n"), func(line string) bool {
+				words := strings.TrimSpace(notInAnchor.ReplaceAllString(strings.ToLower(line), ""))
+				return strings.HasPrefix(line, "#") && strings.ReplaceAll(words, " ", "-") == m[2]
+			}) {
+				t.Errorf("%s links to %s#%s, which is not there", filepath.Base(page), m[1], m[2])
+			}
+		}
+	}
 }
