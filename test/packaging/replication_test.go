@@ -105,6 +105,12 @@ func TestARealStandbyMovesBeforeItsPrimaryAndBack(t *testing.T) {
 	primary.WantHuge(false)
 	standby.WantHuge(false)
 	rig.Equal(t, "the pool", rig.Pool(t), 0)
+
+	rig.Must(t, os.Symlink("inventory", c.Dir+"/hosts"))
+	for _, command := range rig.ManualCommands(t, "rollout.md", "6. Do the fleet") {
+		c.Run(strings.Fields(command)...).WantExit(0)
+	}
+	rig.Equal(t, "what the servers logged for the manual's commands", takeEvents(t), order)
 }
 
 func TestARealStandbyThatIsNotReadyKeepsItsPrimaryUntouched(t *testing.T) {
