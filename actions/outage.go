@@ -19,6 +19,8 @@ type Restarts struct {
 	ProceedWhenBusy bool
 	// Activates says what the gate last saw waiting for the server's restart.
 	Activates func(i postgres.Instance) *plan.Activated
+	// Closed says why the maintenance window lets no stop begin at this moment, or is "".
+	Closed func() string
 	// Watch starts a watchdog for a server that is about to be stopped, and returns the function that ends it.
 	Watch func(i postgres.Instance) (dismiss func())
 	// Interrupted ends with Ctrl-C, which the context of a rollback's steps, or an undo's, does not.
@@ -56,6 +58,17 @@ func (h *Host) askGate(ctx context.Context, s *Service, closely bool) (busy stri
 		return "", nil
 	}
 	return h.Gate(ctx, s, closely)
+}
+
+// inWindow postpones the stop of a running server while the window is closed.
+func (h *Host) inWindow(s *Service) error {
+	if h.Closed == nil {
+		return nil
+	}
+	if why := h.Closed(); why != "" && h.Server(s.Instance) != nil {
+		return plan.Postponed(why)
+	}
+	return nil
 }
 
 func (h *Host) beginOutage(s *Service, streamed bool, cache *prewarm.List) *outage {

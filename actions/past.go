@@ -29,6 +29,8 @@ func Decode(records []plan.Record) ([]Past, error) {
 			step = &Setting{}
 		case kindMember:
 			step = &MemberSetting{}
+		case kindSchedule:
+			step = &Schedule{}
 		case kindBootArgs:
 			step = &BootArgs{}
 		case string(Stop), string(Start), string(Restart):

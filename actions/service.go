@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,8 +105,12 @@ func (s *Service) Run(ctx context.Context, h *Host) error {
 func (s *Service) prepare(ctx context.Context, h *Host) error {
 	for deadline := time.Now().Add(s.Timeout); ; {
 		busy, err := h.askGate(ctx, s, false)
-		if err == nil && busy == "" {
+		if err = cmp.Or(err, h.inWindow(s)); err == nil && busy == "" {
 			busy, err = s.approach(ctx, h)
+			err = cmp.Or(err, h.inWindow(s)) // a checkpoint or a pause can outlast it
+		}
+		if errors.As(err, new(plan.Postponed)) && busy != "" {
+			return plan.Postponed(fmt.Sprintf("%s, and %v", busy, err))
 		}
 		if err != nil || busy == "" {
 			return err

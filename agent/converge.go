@@ -96,7 +96,7 @@ func (l loop) attempt(ctx context.Context, g *goal) report.Result {
 
 func (l loop) plan(ctx context.Context, g *goal) (p planned, err error) {
 	if p.facts, err = look(ctx, l.tools, l.request, l.history, g.look); err == nil {
-		p.Decision, p.run, err = g.decide(p.facts)
+		p.Decision, p.run, err = l.decideWithin(g, p.facts)
 	}
 	return p, err
 }

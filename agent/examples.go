@@ -43,6 +43,8 @@ sudo pghuge apply
 sudo pghuge apply --reason "CHG-1042: before the kernel upgrade"
 # Do everything but the restart, without asking
 sudo pghuge apply --yes --no-restart
+# Prepare now, and restart on Sunday night
+sudo pghuge apply --window "Sun 02:00-04:00"
 # Run a plan that was reviewed, unless the host has changed since
 sudo pghuge apply --yes main.plan`,
 	"rollback": `
@@ -67,6 +69,9 @@ sudo pghuge bench --compare before.json`,
 sudo pghuge boot
 # What the start hook runs
 sudo pghuge boot --unit postgresql@17-main.service`,
+	"scheduled": `
+# What pghuge-window.timer or cron runs; outside the window it does nothing
+sudo pghuge scheduled`,
 	"guard": `
 # What pghuge-guard.service runs, early in each boot
 sudo pghuge guard`,

@@ -13,6 +13,7 @@ import (
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/report"
+	"github.com/pghuge/pghuge/internal/review"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -50,7 +51,7 @@ func (l loop) execute(ctx context.Context, g *goal, p *planned) (*history.Run, e
 		job.Before, job.During, job.After = before, during, p.State
 	}
 	l.host.Restarts = actions.Restarts{
-		Gate: e.gate, ProceedWhenBusy: l.request.Options.ProceedsWhenBusy(), Interrupted: ctx,
+		Gate: e.gate, ProceedWhenBusy: l.request.Options.ProceedsWhenBusy(), Interrupted: ctx, Closed: e.closed,
 		Activates: func(i postgres.Instance) *plan.Activated { return e.pending[i.DataDir] },
 	}
 	if l.executable != "" {
@@ -98,6 +99,14 @@ func (l loop) announce(number, of int, undoing bool, d plan.Description) {
 	l.progress.Begin(label)
 }
 
+// closed holds back every stop but an undo's.
+func (e *execution) closed() string {
+	if e.undone != nil {
+		return ""
+	}
+	return e.request.Options.Window().Closed(e.observer.Now())
+}
+
 // gate observes a server that is about to be stopped, and puts the plan's questions again.
 func (e *execution) gate(ctx context.Context, step *actions.Service, closely bool) (busy string, err error) {
 	var blockers []finding.Finding
@@ -111,6 +120,13 @@ func (e *execution) gate(ctx context.Context, step *actions.Service, closely boo
 			e.run.Before.Running[dataDir] = running
 		}
 		e.pending[dataDir] = history.Pending(now, dataDir)
+		for _, c := range now.Clusters {
+			if job := e.request.scheduled; job != nil && e.undone == nil && c.DataDir == dataDir {
+				if err := review.Activates(*job, c); err != nil {
+					return "", plan.Postponed(err.Error())
+				}
+			}
+		}
 		busy, blockers = policies.Regate(e.facts, now, e.request.Request, step)
 	} else if !e.host.ProceedWhenBusy {
 		busy = e.observer.Busy(ctx, step.Instance)
@@ -137,11 +153,15 @@ func (e *execution) replan(ctx context.Context, index int, why error) (rest []ac
 	look.Past = slices.Concat(look.Past, history.Steps(e.run))
 	f, err := e.observer.Facts(ctx, e.request.Options, e.history, look)
 	var d policies.Decision
+	if e.interrupted.Err() == nil {
+		f.Shown = review.Of(e.Decision).Settings
+	}
 	if f.Postponed = e.postponed; err == nil {
-		d, _, err = e.goal.decide(f)
+		d, _, err = e.decideWithin(e.goal, f)
 	}
 	unshown := func(step actions.Step) bool {
-		return !slices.ContainsFunc(e.Steps, func(shown actions.Step) bool {
+		_, schedules := step.(*actions.Schedule) // that only moves what was shown to the next try
+		return !schedules && !slices.ContainsFunc(e.Steps, func(shown actions.Step) bool {
 			a, b := step.Describe(), shown.Describe()
 			return a.Kind == b.Kind && a.Target == b.Target
 		})

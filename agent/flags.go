@@ -15,6 +15,7 @@ import (
 
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/report"
+	"github.com/pghuge/pghuge/internal/window"
 	"github.com/pghuge/pghuge/policies"
 )
 
@@ -35,6 +36,8 @@ type request struct {
 	reason                      string
 	logLevel                    hclog.Level
 	json, detailed, yes, dryRun bool
+	// scheduled is what was approved, in a run that the timer or cron has started.
+	scheduled *policies.Scheduled
 }
 
 // body is a command, once its flags are found good.
@@ -81,6 +84,7 @@ func (c *commandLine) commands() *cobra.Command {
 		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand(), c.watchdogCommand())
 	root.AddCommand(c.reportCommand())
 	root.AddCommand(c.explainCommand())
+	root.AddCommand(c.scheduledCommand())
 	addExamples(root)
 	return root
 }
@@ -96,6 +100,8 @@ func (c *commandLine) restartFlags(cmd *cobra.Command, noRestart string) {
 		"`HOW` to restart a server that repmgrd watches: wait (leave it owed), or pause repmgrd for it")
 	parsedVar(cmd.Flags(), &c.request.Options.Flags.WhenBusy, policies.ParseWhenBusy, "when-busy",
 		"`WHAT` a restart does about a backup or other work in progress: wait, up to restart.timeout, or proceed")
+	parsedVar(cmd.Flags(), &c.request.Options.Flags.Window, window.Parse, "window",
+		"restart only within `WINDOW`, such as \"Sun 02:00-04:00\", and schedule that if need be; any restarts now")
 }
 
 // approvalFlags are those of every command that asks before it acts.

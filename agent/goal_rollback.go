@@ -45,6 +45,7 @@ func rollback(ctx context.Context, l loop, all bool) report.Result {
 				return policies.Decision{}, nil, nil
 			}
 			reversal.Options, reversal.NoRestart, reversal.Forget = r.Options, r.NoRestart, r.Forget
+			reversal.All, reversal.Only = all, r.Only
 			d := policies.Undo(f, reversal)
 			if last := l.history.Last(); len(d.Steps) == 0 && d.Unfinished && !d.Blocked() && last != nil &&
 				last.Role == plan.Rollback {

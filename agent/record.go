@@ -15,7 +15,9 @@ import (
 )
 
 // roles has the commands whose refusals are recorded.
-var roles = map[string]plan.Role{"apply": plan.Apply, "rollback": plan.Rollback, "boot": plan.Refit}
+var roles = map[string]plan.Role{
+	"apply": plan.Apply, "rollback": plan.Rollback, "boot": plan.Refit, "scheduled": plan.Refit,
+}
 
 // newAccount begins the record of a run.
 func newAccount(t *tools, r request, findings finding.List) *plan.Account {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -67,6 +68,8 @@ func loadPlan(root safefile.Root, path string, asked policies.Request) (plan.Sav
 	if err != nil {
 		return saved, report.Refusal(finding.PlanInvalid, err)
 	}
+	// A window says when, and not what.
+	saved.Request.Flags.Window = cmp.Or(asked.Options.Flags.Window, saved.Request.Flags.Window)
 	recorded := saved.Request
 	if !reflect.DeepEqual(asked.Options.Flags.Over(recorded.Flags), recorded.Flags) ||
 		asked.NoRestart && !recorded.NoRestart || asked.AtBoot && !recorded.AtBoot {

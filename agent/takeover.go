@@ -27,13 +27,18 @@ func attended(ctx context.Context, t *tools, r request, use func(loop) report.Re
 		return use(loop{t, r, past})
 	}
 	return exclusively(ctx, t, r, func(past *history.History) report.Result {
-		err := awaitIdle(ctx, t, r, past.LeftStopped())
-		return settling(ctx, t, past, func() report.Result {
-			if err != nil {
-				return report.Failed(err)
-			}
-			return use(loop{t, r, past})
-		})
+		return takingOver(ctx, loop{t, r, past}, use)
+	})
+}
+
+// takingOver sees to what earlier runs have left, around a run that has the lock.
+func takingOver(ctx context.Context, l loop, use func(loop) report.Result) report.Result {
+	err := awaitIdle(ctx, l.tools, l.request, l.history.LeftStopped())
+	return settling(ctx, l.tools, l.history, func() report.Result {
+		if err != nil {
+			return report.Failed(err)
+		}
+		return use(l)
 	})
 }
 

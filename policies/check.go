@@ -65,6 +65,7 @@ func Check(f Facts, o Options, s Safeguards) Checkup {
 			checkWaste(f, g, p))
 	}
 	findings = withStarts(judged, slices.Concat(findings, checkCgroups(f, g.clusters, judged), checkDebts(f)))
+	findings = append(findings, checkScheduled(f, o, judged)...)
 	if f.RunInProgress {
 		findings = whileRunning(findings)
 	}
@@ -73,6 +74,7 @@ func Check(f Facts, o Options, s Safeguards) Checkup {
 	for i, c := range g.clusters {
 		result.Clusters[i].Down = whyDown(c, findings)
 	}
+	showDue(f, f.State.Scheduled, &result.Decision)
 	switch {
 	case result.Blocked():
 		result.Health = critical
@@ -94,6 +96,7 @@ func Status(f Facts, o Options) (d Decision, work bool) {
 	for i, c := range standing.Clusters {
 		own := &d.Clusters[i]
 		own.RestartPending, own.Down, own.Gate, own.Clients = c.RestartPending, c.Down, nil, nil
+		own.Window, own.Due = c.Window, c.Due
 		closed[c.Name] = c.Closed
 	}
 	// That we may not measure a cluster is nothing against it.
@@ -103,7 +106,7 @@ func Status(f Facts, o Options) (d Decision, work bool) {
 	d.Findings = append(described, finding.List(standing.Findings).Where(func(f Finding) bool {
 		return f.Severity == Blocker && !closed[f.Cluster] ||
 			slices.Contains([]ID{finding.ClusterDown, finding.LeftStopped, finding.RestartOwed, finding.RunInProgress,
-				finding.LastResort}, f.ID)
+				finding.LastResort, finding.RestartHeld}, f.ID)
 	})...).Sorted()
 	return d, work
 }
@@ -125,6 +128,9 @@ func standingGoal(f Facts, o Options) (g goal, judged []*cluster) {
 		setUp := c.known && !c.degraded && (c.Size == c.past.PageSize || c.Server != nil && c.Server.Huge)
 		c.enters = (c.Mode == pgconf.On || c.Mode == pgconf.Try && setUp) &&
 			!entry.Skip && c.ConfigErr == nil && !c.awaitsBoot(f.Kernel.BootID)
+		if s := scheduledFor(f.State.Scheduled, c.DataDir); s != nil && !s.Rollback && !c.known {
+			c.enters = true // nothing could be done ahead of its restart
+		}
 		c.leaves = c.stillLeaving(f.State)
 	}
 	return g, judged

@@ -2,12 +2,14 @@ package policies
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/window"
 )
 
 type (
@@ -39,6 +41,8 @@ type Decision struct {
 	RebootRequired bool
 	// Unfinished marks a rollback that has to leave something for a later one.
 	Unfinished bool
+
+	whole *Decision
 }
 
 // ClusterPlan is one cluster's part in a Decision.
@@ -52,6 +56,9 @@ type ClusterPlan struct {
 	// Counted is whether the pool has room for it.
 	Counted        bool
 	RestartPending bool
+	// Window and Due are set if that restart is scheduled.
+	Window window.Window
+	Due    time.Time
 	// Down says, of a stopped cluster, why it cannot be taken to be well.
 	Down string
 	// Gate is nil unless its restart was considered.

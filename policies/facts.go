@@ -2,6 +2,7 @@ package policies
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/bootloader"
@@ -32,6 +33,11 @@ type Facts struct {
 	Running map[string]map[string]string
 	// Postponed says, by data directory, why this run has given up waiting to restart a server.
 	Postponed map[string]string
+	// Shown has, beside that, the Digests that the run was approved with. Without it, no such restart is scheduled.
+	Shown map[string]map[string]string
+	// Now is in the host's zone.
+	Now   time.Time
+	Timer Timer
 	// Poolers has, by data directory, what leads to each server that may be restarted.
 	Poolers map[string]pgbouncer.Survey
 	// Debts is what earlier runs have left open.

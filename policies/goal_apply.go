@@ -28,10 +28,11 @@ type Request struct {
 	Unattended bool `json:"-"`
 	// Bare is a plan that the first release saved. Its restarts do nothing for clients, since it showed nothing.
 	Bare bool `json:"-"`
+	// Only is set in a scheduled run, and has the data directories of the servers that it may stop.
+	Only []string `json:"-"`
 }
 
-// Decide plans an apply: every chosen cluster is to be on huge pages, now and after a boot.
-func Decide(f Facts, r Request) Decision {
+func decideApply(f Facts, r Request) Decision {
 	g := goal{
 		request: r, again: "Run `pghuge apply` when it may restart, or restart it yourself.",
 		policy: r.Options.Policy, found: f.State.Pools, unseen: f.unseen(r),

@@ -28,10 +28,12 @@ type Reversal struct {
 	Forget []string
 	// Keep lists the data directories of the servers that a failed run has moved and proved, and that stay so.
 	Keep []string
+	// All is --all, and Only as in a Request.
+	All  bool
+	Only []string
 }
 
-// Undo plans the way back: the host is to be as it was. That is not the steps reversed, but a plan from today's facts.
-func Undo(f Facts, r Reversal) Decision {
+func decideUndo(f Facts, r Reversal) Decision {
 	back := r.Before.State
 	back.Clusters = slices.DeleteFunc(slices.Clone(back.Clusters), func(m Managed) bool {
 		return slices.Contains(f.State.RolledBack, m.DataDir) // on its own, since
@@ -54,7 +56,7 @@ func Undo(f Facts, r Reversal) Decision {
 		again:   "Run `pghuge rollback` again when it may restart; until then its pages stay.",
 		policy:  r.Options.Policy, found: poolsAsFound(f.State, r), urgent: r.Failed, final: true,
 	}
-	g.request.Forget = r.Forget
+	g.request.Forget, g.request.Only = r.Forget, r.Only
 	g.unseen, g.findings = unseenInUndo(f, g.request, r, &back)
 	if back.Options != nil {
 		g.policy = back.Options.Policy

@@ -9,6 +9,7 @@ import (
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/window"
 )
 
 // Reserve is how a pool comes back at boot.
@@ -66,6 +67,7 @@ type Policy struct {
 	NeverRestart     bool          `json:"never_restart"`
 	ProceedWhenBusy  bool          `json:"proceed_when_busy,omitempty"`
 	Timeout          time.Duration `json:"timeout_ns"`
+	Window           window.Window `json:"window,omitempty"`
 	NoPrewarm        bool          `json:"no_prewarm,omitempty"`
 	Before           []string      `json:"before,omitempty"`
 	After            []string      `json:"after,omitempty"`
@@ -106,6 +108,7 @@ type Flags struct {
 	PatroniLeader LeaderChoice  `json:"patroni_leader,omitempty"`
 	WhenBusy      WhenBusy      `json:"when_busy,omitempty"`
 	Repmgr        RepmgrChoice  `json:"repmgr,omitempty"`
+	Window        window.Window `json:"window,omitempty"`
 	PolicyFile    string        `json:"policy_file,omitempty"`
 }
 
@@ -187,5 +190,6 @@ func (f Flags) Over(earlier Flags) Flags {
 	f.PatroniLeader, f.Repmgr = cmp.Or(f.PatroniLeader, earlier.PatroniLeader), cmp.Or(f.Repmgr, earlier.Repmgr)
 	f.BinDir, f.PageSize = cmp.Or(f.BinDir, earlier.BinDir), cmp.Or(f.PageSize, earlier.PageSize)
 	f.PolicyFile, f.WhenBusy = cmp.Or(f.PolicyFile, earlier.PolicyFile), cmp.Or(f.WhenBusy, earlier.WhenBusy)
+	f.Window = cmp.Or(f.Window, earlier.Window)
 	return f
 }

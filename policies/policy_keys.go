@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/internal/window"
 )
 
 // keys maps each key of a table to the function that reads its value.
@@ -40,6 +41,7 @@ func (p *Policy) keys() map[string]keys {
 			"mode":      into(&p.NeverRestart, either("auto", "never")),
 			"timeout":   into(&p.Timeout, durationFrom(time.Second)),
 			"when_busy": into(&p.ProceedWhenBusy, either("wait", "proceed")),
+			"window":    into(&p.Window, maintenanceWindow),
 			"prewarm":   into(&p.NoPrewarm, negated),
 			"before":    into(&p.Before, commandLine),
 			"after":     into(&p.After, commandLine),
@@ -101,6 +103,15 @@ func pageSize(value any) (size.PageSize, error) {
 		return 0, nil
 	}
 	return size.ParsePageSize(fmt.Sprint(value))
+}
+
+// maintenanceWindow gives "" for "any", as a policy without the key has.
+func maintenanceWindow(value any) (window.Window, error) {
+	w, err := window.Parse(fmt.Sprint(value))
+	if !w.Limits() {
+		return "", err
+	}
+	return w, nil
 }
 
 // amount wants a unit: 512 could be meant as bytes, megabytes or pages.

@@ -47,6 +47,9 @@ func chooseRestarts(f Facts, g goal) (chosen restarts, gates map[*cluster]*Gate,
 			if why == "" {
 				offer, a = askForRestart(f, g, c, chosen)
 			}
+			if closed := outsideWindow(f, g); closed != "" && offer.Declined == "" {
+				offer, a = postgres.Offer{Declined: closed}, answer{}
+			}
 			if findings, gates[c] = append(findings, a.findings...), a.looked; offer.Declined == "" {
 				chosen = append(chosen, restart{c, true, offer, a.clients})
 				continue
@@ -105,6 +108,8 @@ func forbidden(f Facts, g goal, c *cluster) (why, fix string) {
 		return "--no-restart was given", ""
 	case r.Options.Policy.NeverRestart:
 		return `restart.mode is "never"`, ""
+	case r.Only != nil && !slices.Contains(r.Only, c.DataDir):
+		return "it was not approved for this window", ""
 	case f.Postponed[c.DataDir] != "":
 		return f.Postponed[c.DataDir], ""
 	case entry.Skip:

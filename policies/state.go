@@ -26,6 +26,8 @@ type State struct {
 	RolledBack []string `json:"rolled_back,omitempty"`
 	// Leaving lists those whose servers a rollback could not restart.
 	Leaving []string `json:"leaving,omitempty"`
+	// Scheduled is what waits for a maintenance window.
+	Scheduled []Scheduled `json:"scheduled,omitempty"`
 	// DeferredIn is the id of the boot in which the last apply left a pool's growth for a later one.
 	DeferredIn string `json:"deferred_in,omitempty"`
 }

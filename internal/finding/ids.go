@@ -57,6 +57,7 @@ const (
 	StartedByHand    ID = "started-by-hand"
 	ServerBusy       ID = "server-busy"
 	RestartOwed      ID = "restart-owed"
+	RestartHeld      ID = "restart-held"
 	FailoverPaused   ID = "failover-paused"
 	LeftStopped      ID = "left-stopped"
 )

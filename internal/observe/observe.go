@@ -120,6 +120,7 @@ func (h Host) Facts(ctx context.Context, o policies.Options, past *history.Histo
 	}
 	h.follow(&f, past)
 	f.Poolers, f.System.CommandErrs = poolers, h.commandErrs(o.Policy)
+	f.Timer, f.Now = h.Timer(ctx), h.Now()
 	return f, context.Cause(ctx)
 }
 

@@ -66,6 +66,8 @@ type jsonCluster struct {
 	MarginPages    size.Pages               `json:"margin_pages,omitzero"`
 	Sizing         string                   `json:"sizing"`
 	RestartPending bool                     `json:"restart_pending"`
+	RestartDue     *time.Time               `json:"restart_due"`
+	RestartWindow  *string                  `json:"restart_window"`
 	Patroni        *jsonMember              `json:"patroni"`
 	Replication    *jsonReplication         `json:"replication"`
 	Verdict        policies.Verdict         `json:"verdict"`
@@ -217,6 +219,7 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 		Verdict: e.Verdict, VerdictReason: e.Reason, VerdictRisk: risks[e.Verdict],
 		MaxConnections: orNull(e.MaxConnections),
 	}
+	j.RestartDue, j.RestartWindow = orNull(c.Due), orNull(string(c.Window))
 	if !c.MayRun {
 		j.Running = new(c.Server != nil)
 	}

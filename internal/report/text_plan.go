@@ -7,6 +7,7 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/window"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -69,6 +70,7 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 			version = fmt.Sprint("PostgreSQL ", c.Version)
 		}
 		rows = append(rows, row{c.Name, version + ", " + runsOn(c)})
+		rows = append(rows, dueRows(c)...)
 		if c.ConfigErr != nil || c.Size == 0 {
 			continue
 		}
@@ -95,6 +97,13 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 		rows = append(rows, clientRows(c)...)
 	}
 	return rows
+}
+
+func dueRows(c policies.ClusterPlan) []row {
+	if c.Due.IsZero() {
+		return nil
+	}
+	return []row{{"", fmt.Sprintf("restart due %s, in the window %s", c.Due.Format(window.Layout), c.Window)}}
 }
 
 // Plan prints a decision. advise adds how to run it.
@@ -179,6 +188,7 @@ func (p *Printer) Ending(r Result) {
 		}
 		if c.Selected {
 			rows = append(rows, row{c.Name, text})
+			rows = append(rows, dueRows(c)...)
 		}
 	}
 	for _, restart := range r.Run.Restarts {

@@ -21,15 +21,12 @@ type Review struct {
 	Settings Settings
 }
 
-// Of records a decision.
+// Of records a decision, with the restarts that it leaves for a window: the hour makes no plan stale.
 func Of(d policies.Decision) Review {
+	d = d.Whole()
 	r := Review{plan.Fingerprints(d.Steps), Settings{}}
 	for _, c := range d.Clusters {
-		values := map[string]string{}
-		for _, s := range c.Config.Settings {
-			values[s.Name] = plan.Digest([]byte(s.Value))[:16]
-		}
-		r.Settings[c.DataDir] = values
+		r.Settings[c.DataDir] = c.Digests()
 	}
 	return r
 }
@@ -46,7 +43,7 @@ func (r Review) Stale(d policies.Decision) error {
 		case !known || len(changed) == 0:
 		case err != nil:
 			err = fmt.Errorf("%w; in %s, %s changed", err, c.Name, list(changed))
-		case restarts(d, c.DataDir):
+		case restarts(d.Whole(), c.DataDir):
 			if changed = slices.DeleteFunc(changed, c.InEffect); len(changed) > 0 {
 				return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
 			}

@@ -26,8 +26,15 @@ remove_metrics() {
 	done
 }
 
+# The timer of a scheduled restart is in no package's list of files.
+remove_window_timer() {
+	rm -f "$root"/etc/systemd/system/timers.target.wants/pghuge-window.timer \
+		"$root"/etc/systemd/system/pghuge-window.timer "$root"/etc/systemd/system/pghuge-window.service
+}
+
 case $1 in
 remove)
+	remove_window_timer
 	remove_metrics
 	if is_applied; then
 		cat >&2 <<-'END'

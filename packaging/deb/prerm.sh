@@ -3,7 +3,7 @@
 set -e
 
 if [ "$1" = remove ] && [ -z "${DPKG_ROOT-}" ] && [ -d /run/systemd/system ]; then
-	for timer in /usr/lib/systemd/system/pghuge*.timer; do
+	for timer in /usr/lib/systemd/system/pghuge*.timer /etc/systemd/system/pghuge-window.timer; do
 		if [ -e "$timer" ]; then
 			deb-systemd-invoke stop "${timer##*/}" >/dev/null || true
 		fi

@@ -24,7 +24,14 @@ remove_metrics() {
 	done
 }
 
+# The timer of a scheduled restart is in no package's list of files.
+remove_window_timer() {
+	rm -f /etc/systemd/system/timers.target.wants/pghuge-window.timer \
+		/etc/systemd/system/pghuge-window.timer /etc/systemd/system/pghuge-window.service
+}
+
 if [ "$1" -eq 0 ]; then
+	remove_window_timer
 	remove_metrics
 fi
 if [ "$1" -eq 0 ] && is_applied; then

@@ -95,6 +95,9 @@ func (m manager) State(_ context.Context, name string) (systemd.State, error) {
 
 func (m manager) Queue(_ context.Context, verb systemd.Verb, name string) error {
 	c := m.cluster(name)
+	if name == systemd.WindowTimer {
+		return m.change(Write, fmt.Sprintf("systemctl %s %s", verb, name), func() error { return nil })
+	}
 	if c == nil {
 		panic("the simulator was asked for a job of " + name + ", which is no cluster's unit")
 	}

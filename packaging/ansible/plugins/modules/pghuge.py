@@ -58,6 +58,11 @@ options:
   reason:
     description: A ticket or a remark, which C(pghuge history) and the system journal show with the run.
     type: str
+  window:
+    description:
+      - When a server may be stopped, such as C(Sun 02:00-04:00), or C(any). The default is the policy's.
+      - Outside it, the restart is left owed, and a timer on the host does it in the next window.
+    type: str
   health_timeout:
     description: For C(healthy), the seconds to wait for that.
     type: int
@@ -240,6 +245,8 @@ def arguments(params: Dict[str, Any]) -> List[str]:
         words.append("--when-busy=" + params["when_busy"])
     if (params["reason"] or "").strip():
         words.append("--reason=" + params["reason"])
+    if params["window"]:
+        words.append("--window=" + params["window"])
     if present and params["at_boot"]:
         words.append("--at-boot")
     if present and params["page_size"]:
@@ -402,6 +409,7 @@ def main() -> None:
             "patroni_leader": {"type": "str", "choices": ["wait", "restart", "switchover"]},
             "when_busy": {"type": "str", "choices": ["wait", "proceed"]},
             "reason": {"type": "str"},
+            "window": {"type": "str"},
             "health_timeout": {"type": "int", "default": 0},
             "expect_streaming": {"type": "bool", "default": True},
             "expect_clusters": {"type": "list", "elements": "dict", "default": []},

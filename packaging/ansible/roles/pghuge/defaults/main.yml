@@ -17,6 +17,7 @@ pghuge_pgdata: []
 pghuge_patroni_leader: ""
 pghuge_when_busy: ""
 pghuge_reason: ""
+pghuge_window: ""
 pghuge_executable: pghuge
 
 # These are for the rolling playbook.

@@ -10,6 +10,7 @@
     clusters: "{{ [] if pghuge_part | default([]) else pghuge_clusters }}"
     pgdata: "{{ pghuge_part | default([]) or pghuge_pgdata }}"
     when_busy: "{{ pghuge_when_busy or omit }}"
+    window: "{{ pghuge_window or omit }}"
     patroni_leader: "{{ pghuge_patroni_leader or omit }}"
     reason: "{{ pghuge_reason or omit }}"
     executable: "{{ pghuge_executable }}"

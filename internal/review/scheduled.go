@@ -1,0 +1,46 @@
+package review
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies"
+)
+
+// Exceeds says what a decision would do beyond what was approved for a window. It may do less.
+func Exceeds(approved policies.Scheduled, d policies.Decision) error {
+	for _, c := range d.Clusters {
+		if err := Activates(approved, c.Cluster); err != nil && d.Stops(c.DataDir) {
+			return err
+		}
+	}
+	for i, step := range plan.Fingerprints(d.Steps) {
+		service, isService := d.Steps[i].(*actions.Service)
+		at := slices.IndexFunc(approved.Steps, func(f plan.Fingerprint) bool {
+			return f.Kind == step.Kind && f.Target == step.Target
+		})
+		switch {
+		case isService && service.Verb == actions.Start: // a server that is down is always started
+		case at < 0 || isService && approved.Steps[at].Summary != step.Summary:
+			return fmt.Errorf("it would now also %s", step.Summary)
+		case isService && approved.Steps[at].Intent != step.Intent:
+			return fmt.Errorf("the programs or options behind %q have changed", step.Summary)
+		}
+	}
+	return nil
+}
+
+// Activates names the settings that were edited after the approval, and that a restart would put into effect.
+func Activates(approved policies.Scheduled, c *postgres.Cluster) error {
+	then, known := approved.Settings[c.DataDir]
+	changed := slices.DeleteFunc(differing(then, policies.ClusterPlan{Cluster: c}.Digests()), func(name string) bool {
+		return name == "huge_pages" || name == "huge_page_size" || c.InEffect(name)
+	})
+	if !known || len(changed) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
+}

@@ -1,0 +1,51 @@
+//go:build vm
+
+package vm
+
+import (
+	"testing"
+
+	"github.com/pghuge/pghuge/test/rig"
+)
+
+func TestATimerRestartsInTheWindowAfterARebootAndThenGoes(t *testing.T) {
+	g := start(t)
+	g.Write("/etc/pghuge/pghuge.toml", "[restart]\nprewarm = false\nwindow = 'Sun 02:00-04:00 UTC'\n", 0o644)
+	setClock := func(moment string) {
+		// The system's own timers would all fire at once.
+		g.Run("systemctl stop '[!p]*.timer'; date --utc --set '" + moment + "'")
+	}
+	await := func(condition string) {
+		g.Run("timeout 120 sh -c 'until " + condition + "; do sleep 1; done' || { journalctl -b -t pghuge; false; }")
+	}
+	const (
+		idle  = "! systemctl is-active -q pghuge-window.service"
+		fired = "systemctl show -P LastTriggerUSec pghuge-window.timer | grep -q "
+	)
+
+	t.Log("on a Tuesday, an apply leaves the restart to the timer")
+	setClock("2036-01-01 12:00")
+	pid := g.pid()
+	g.pghuge("apply --yes --detailed-exitcode").Want(3, "applied").WantFinding("warning", "restart-owed", "2036-01-06 02:00")
+	g.wantOutput("systemctl list-timers pghuge-window.timer", "Sun 2036-01-06 02:00:00")
+
+	t.Log("a window that has passed is not caught up")
+	setClock("2036-01-06 04:30")
+	await(fired + "2036-01-06 && " + idle)
+	rig.Equal(t, "the server after a missed window", g.pid(), pid)
+	g.wantOutput("pghuge status", "restart due Sun 2036-01-13 02:00 UTC")
+
+	t.Log("the timer outlives a reboot")
+	// The boot would put the server on huge pages, and leave the timer nothing to do.
+	g.Run(`sed -i 's/^huge_pages = on/huge_pages = off/' ` + mainConfig)
+	g.Reboot()
+	g.wantHuge("off")
+	g.Run(`sed -i 's/^huge_pages = off/huge_pages = on/' ` + mainConfig + "; pghuge boot")
+	setClock("2036-01-13 01:59:55")
+	await("[ ! -e /etc/systemd/system/pghuge-window.timer ] && " + idle)
+	g.wantOutput("journalctl -b -t pghuge", "Applied.")
+	g.wantHuge("on")
+	g.wantOutput("pghuge history", "scheduled")
+	rig.Equal(t, "what is left of the units", g.Run(
+		"find /etc/systemd/system -name 'pghuge-window*'; systemctl list-units --all --no-legend 'pghuge-window*'"), "")
+}
