@@ -1,0 +1,39 @@
+package host
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pghuge/pghuge/test/rig"
+)
+
+func TestTheCronLineRestartsInTheWindowAndOnlyAsApproved(t *testing.T) {
+	c := running(t)
+	// The window is open, and restart.before keeps the restart owed until the file is there.
+	const allowed = "/var/lib/allowed"
+	now := time.Now().UTC()
+	window := now.Add(-time.Hour).Format("15:04-") + now.Add(time.Hour).Format("15:04 UTC")
+	rig.Write(t, "/var/lib/window.toml", "[restart]\nwindow = '"+window+"'\nbefore = ['test', '-e', '"+allowed+"']\n")
+	var line string
+	for _, f := range apply(t, "--policy", "/var/lib/window.toml", "--detailed-exitcode").Want(3, "applied").Findings {
+		if _, command, found := strings.Cut(f.Fix, " * * * * "); found {
+			line = command
+		}
+	}
+	cron := func() string { return rig.Sh(t, `env -i PATH=/usr/bin:/bin sh -c "$1" &>/dev/null && echo 0 || echo $?`, line) }
+	rig.Write(t, allowed, "")
+
+	approved := rig.Read(t, c.Config)
+	rig.Write(t, c.Config, approved+"max_files_per_process = 900\n")
+	rig.Equal(t, "the exit code after an edit", cron(), "1")
+	c.WantHuge(false)
+	rig.Pghuge(t, "check").WantFinding("warning", "restart-held", "max_files_per_process")
+
+	rig.Write(t, c.Config, approved+"work_mem = 5MB\n")
+	c.SQL("select pg_reload_conf()")
+	rig.Await(t, "it has reloaded", func() bool { return c.SQL("show work_mem") == "5MB" })
+	rig.Equal(t, "the exit code after a reload", cron(), "0")
+	c.WantHuge(true)
+	rig.Pghuge(t, "check").WantHas("restart-held", false).WantHas("restart-owed", false)
+}
