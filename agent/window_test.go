@@ -39,7 +39,7 @@ func sleepUntil(day, hour, minute int, more time.Duration) {
 	time.Sleep(time.Until(time.Date(2000, 1, day, hour, minute, 0, 0, time.UTC)) + more)
 }
 
-func hostWith(launchers ...sim.Launcher) sim.Spec {
+func clockedHost(launchers ...sim.Launcher) sim.Spec {
 	spec := sim.Spec{Systemd: launchers[0] != sim.CtlCluster, RAM: 8192, Used: 500}
 	for _, launcher := range launchers {
 		spec.Clusters = append(spec.Clusters, sim.ClusterSpec{Launcher: launcher, Settings: sim.Settings{SharedBuffers: 48}})
@@ -81,7 +81,7 @@ func (h *windowHost) want(stops int, timer bool) {
 
 func TestAnApplyAndItsRollbackWaitForTheWindow(t *testing.T) {
 	for _, launcher := range []sim.Launcher{sim.DebianUnit, sim.PgCtl, sim.CtlCluster} {
-		onWindowHost(t, hostWith(launcher), func(h *windowHost) {
+		onWindowHost(t, clockedHost(launcher), func(h *windowHost) {
 			timer := h.Spec.Systemd
 			applied := h.run("apply", "--yes", "--detailed-exitcode", "--reason", "CHG-7").Want(3, "applied")
 			if !timer {
@@ -110,7 +110,7 @@ func TestAnApplyAndItsRollbackWaitForTheWindow(t *testing.T) {
 }
 
 func TestARollbackOrARestartEndsTheSchedule(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 		h.run("apply", "--yes")
 		h.run("rollback", "--yes", "--detailed-exitcode").Want(0, "applied")
 		h.want(0, false)
@@ -128,7 +128,7 @@ func TestARollbackOrARestartEndsTheSchedule(t *testing.T) {
 }
 
 func TestAServerThatIsBusyUntilTheWindowClosesGetsTheNext(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 		h.main.SetWork(sim.BaseBackup)
 		sleepUntil(9, 4, 0, -5*time.Second)
 		h.run("apply", "--yes", "--detailed-exitcode").Want(3, "applied").WantFinding("warning", "restart-owed", "outside")
@@ -150,7 +150,7 @@ func TestAScheduledRunDoesOnlyWhatWasApproved(t *testing.T) {
 		"would now also":     func(h *windowHost) { h.main.Set("huge_pages", "off") },
 		"is now 03:00-05:00": func(h *windowHost) { h.setWindow("03:00-05:00") },
 	} {
-		onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+		onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 			h.run("apply", "--yes")
 			change(h)
 			h.tick(2, 2, 0).Want(1, "refused").WantError("restart-held", cause)
@@ -165,7 +165,7 @@ func TestAScheduledRunDoesOnlyWhatWasApproved(t *testing.T) {
 }
 
 func TestEachClusterKeepsItsOwnWindow(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit, sim.Unit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit, sim.Unit), func(h *windowHost) {
 		h.run("apply", "--yes")
 		h.run("apply", "--yes", "--cluster", h.main.Name, "--window", "Mon 02:00-03:00").Want(0, "applied")
 		h.tick(2, 2, 0).Want(0, "applied")
@@ -177,7 +177,7 @@ func TestEachClusterKeepsItsOwnWindow(t *testing.T) {
 }
 
 func TestASavedPlanHoldsOnBothSidesOfTheWindow(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 		h.run("plan", "--out", "/plan.json").Want(0, "planned")
 		h.run("apply", "--dry-run", "/plan.json").Want(0, "planned")
 		h.tick(2, 2, 0)
@@ -187,7 +187,7 @@ func TestASavedPlanHoldsOnBothSidesOfTheWindow(t *testing.T) {
 }
 
 func TestAPoolThatFitsOnlyAfterTheStopWaitsForTheWindowToo(t *testing.T) {
-	spec := hostWith(sim.DebianUnit)
+	spec := clockedHost(sim.DebianUnit)
 	spec.RAM, spec.Used = 1024, 433
 	onWindowHost(t, spec, func(h *windowHost) {
 		h.run("apply", "--yes", "--detailed-exitcode").Want(3, "applied").WantSteps("schedule")
@@ -197,7 +197,7 @@ func TestAPoolThatFitsOnlyAfterTheStopWaitsForTheWindowToo(t *testing.T) {
 }
 
 func TestAWindowThatClosesJustBeforeTheStopHoldsItBack(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 		h.run("apply", "--yes")
 		sleepUntil(2, 4, 0, -200*time.Millisecond)
 		h.runWith(sim.Fault{Kind: sim.BriefWork}, "scheduled").WantFinding("warning", "restart-owed", "outside")
@@ -206,7 +206,7 @@ func TestAWindowThatClosesJustBeforeTheStopHoldsItBack(t *testing.T) {
 }
 
 func TestAScheduledRestartThatFailsIsNotRepeated(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 		h.run("apply", "--yes")
 		sleepUntil(2, 2, 0, 0)
 		h.runWith(sim.Fault{Kind: sim.StartFails}, "scheduled").WantError("failed", "cannot restart")
@@ -219,7 +219,7 @@ func TestAScheduledRestartThatFailsIsNotRepeated(t *testing.T) {
 }
 
 func TestAServerThatWasLeftStoppedIsStartedOutsideTheWindow(t *testing.T) {
-	onWindowHost(t, hostWith(sim.DebianUnit), func(h *windowHost) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
 		h.run("apply", "--yes", "--window", "any")
 		h.Pghuge(sim.Fault{Kind: sim.Crash, Only: sim.Resize, WatchdogToo: true}, "rollback", "--yes", "--window", "any")
 		rig.Equal(t, "the server being up after the kill", h.main.Up(), false)
