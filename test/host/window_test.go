@@ -21,7 +21,9 @@ func TestTheCronLineRestartsInTheWindowAndOnlyAsApproved(t *testing.T) {
 			line = command
 		}
 	}
-	cron := func() string { return rig.Sh(t, `env -i PATH=/usr/bin:/bin sh -c "$1" &>/dev/null && echo 0 || echo $?`, line) }
+	cron := func() string {
+		return rig.Sh(t, `env -i PATH=/usr/bin:/bin sh -c "$1" &>/dev/null && echo 0 || echo $?`, line)
+	}
 	rig.Write(t, allowed, "")
 
 	approved := rig.Read(t, c.Config)
