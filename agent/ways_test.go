@@ -29,6 +29,7 @@ func ways() []way {
 	const switchover = "apply --patroni-leader switchover"
 	return []way{
 		{id: "cluster-unseen", name: "TestAClusterOnALateVolumeKeepsItsPagesUntilItIsForgotten"},
+		{id: "restart-held", name: "TestTheCronLineRestartsInTheWindowAndOnlyAsApproved"},
 		{"sizing-failed", "a missing library", unit, correct(sim.MissingLibrary, "apply", "Correct the cause")},
 		{id: "sizing-failed", name: "TestALibraryThatReadsTheDataDirectoryIsMeasuredAndNotCalledAtEachCheck"},
 		{"page-size-unusable", "not in this kernel", unit, chooseAListedSize},

@@ -41,7 +41,9 @@ func fill(v reflect.Value) {
 	switch t := v.Type(); {
 	case t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]():
 		for i := range t.NumField() {
-			fill(v.Field(i))
+			if t.Field(i).Type != reflect.PointerTo(t) { // a chain would have no end
+				fill(v.Field(i))
+			}
 		}
 	case !v.CanSet():
 	case t.Kind() == reflect.Struct:

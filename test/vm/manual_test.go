@@ -38,7 +38,7 @@ func TestTheRolloutAndTheRunbookWorkAsTyped(t *testing.T) {
 	g.Run("systemctl stop pghuge-check.timer; echo 1 >/proc/sys/vm/nr_hugepages")
 	g.wantFollowed("runbook.md", "PghugeClusterWouldStayDown", "blocker: ", "the 2MB pool was shrunk", "PGHUGE OK")
 	g.Run("echo 100 >/proc/sys/vm/nr_hugepages")
-	g.wantFollowed("runbook.md", "PghugeWarning", "[idle-pages]", "PGHUGE OK")
+	g.wantFollowed("runbook.md", "PghugeWarning", "idle-pages (warning)", "shrink the 2MB pool", "PGHUGE OK")
 	rig.Equal(t, "the pool", g.pool(), need)
 	rig.Equal(t, "the postmaster after both", g.pid(), pid)
 	g.wantFollowed("runbook.md", "PghugeClusterExposed", "minor faults a second")
