@@ -25,6 +25,7 @@ func onWindowHost(t *testing.T, spec sim.Spec, test func(h *windowHost)) {
 	host := sim.New(sim.NewBase(t), spec, agent.RunOn)
 	defer host.Close()
 	synctest.Test(t, func(t *testing.T) {
+		defer time.Sleep(time.Second) // for the goroutines that watch a start to end
 		h := &windowHost{Host: host, t: t, main: host.Clusters[0]}
 		h.setWindow("sunday 2:00-4:00")
 		test(h)
