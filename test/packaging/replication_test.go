@@ -106,6 +106,8 @@ func TestARealStandbyMovesBeforeItsPrimaryAndBack(t *testing.T) {
 	standby.WantHuge(false)
 	rig.Equal(t, "the pool", rig.Pool(t), 0)
 
+	// pghuge_package would install it on this machine, so the survey gets the controller's own.
+	t.Setenv("PATH", unpack(t, "*_amd64.deb")+"/usr/bin:"+os.Getenv("PATH"))
 	rig.Must(t, os.Symlink("inventory", c.Dir+"/hosts"))
 	for _, command := range rig.ManualCommands(t, "rollout.md", "6. Do the fleet") {
 		c.Run(strings.Fields(command)...).WantExit(0)
