@@ -19,7 +19,7 @@ func TestATimerRestartsInTheWindowAfterARebootAndThenGoes(t *testing.T) {
 		g.Run("timeout 120 sh -c 'until " + condition + "; do sleep 1; done' || { journalctl -b -t pghuge; false; }")
 	}
 	const (
-		idle  = "! systemctl is-active -q pghuge-window.service"
+		idle  = `systemctl show -P ActiveState pghuge-window.service | grep -qv "^activ"`
 		fired = "systemctl show -P LastTriggerUSec pghuge-window.timer | grep -q "
 	)
 
@@ -41,7 +41,22 @@ func TestATimerRestartsInTheWindowAfterARebootAndThenGoes(t *testing.T) {
 	g.Reboot()
 	g.wantHuge("off")
 	g.Run(`sed -i 's/^huge_pages = off/huge_pages = on/' ` + mainConfig + "; pghuge boot")
-	setClock("2036-01-13 01:59:55")
+
+	t.Log("a backup keeps the server busy until the window closes")
+	pid = g.pid()
+	g.Run("systemd-run --quiet --unit backup --uid postgres /usr/lib/postgresql/17/bin/pg_basebackup " +
+		"--checkpoint fast --max-rate 32k --wal-method none --target blackhole")
+	await(`pgrep -f "[w]alsender.*sending backup"`)
+	setClock("2036-01-13 03:44:55")
+	await(`journalctl -b -t pghuge | grep -q "waiting: "`)
+	setClock("2036-01-13 04:00:05")
+	await(idle)
+	g.Run("systemctl stop backup")
+	g.pghuge("check").WantFinding("warning", "restart-held")
+	rig.Equal(t, "the server after a busy window", g.pid(), pid)
+
+	t.Log("the next window is used")
+	setClock("2036-01-20 01:59:55")
 	await("[ ! -e /etc/systemd/system/pghuge-window.timer ] && " + idle)
 	g.wantOutput("journalctl -b -t pghuge", "Applied.")
 	g.wantHuge("on")
