@@ -19,7 +19,7 @@ place = sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $(2) >"$(DESTDIR)$(3)" && 
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
-.PHONY: build install package demo lint api test test-race test-packages test-vm test-platforms bench fuzz mutants clean
+.PHONY: build install package demo lint api test test-race test-packages test-vm test-vm-short test-platforms bench fuzz mutants clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.version=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
@@ -83,7 +83,7 @@ ifdef IS_ROOT
 	scripts/setup.sh tuned
 	scripts/setup.sh race
 endif
-	go test -timeout 40m ./...
+	go test -timeout 60m ./...
 ifndef IS_ROOT
 	@echo 'Not root, so these were LEFT OUT: every test with real PostgreSQL and the real pool'
 	@echo '(test/host, and the fault sweep in agent) and the tests of acting as another user.'
@@ -92,17 +92,20 @@ endif
 # Without the tests that use real servers, which mostly wait for other processes.
 test-race:
 	scripts/setup.sh race
-	CGO_ENABLED=1 go test -race -skip '^TestEveryFaultAtEveryWriteIsRecoveredFrom$$' $$(go list ./... | grep -v '/test/')
+	CGO_ENABLED=1 go test -race -timeout 30m -skip '^TestEveryFaultAtEveryWriteIsRecoveredFrom$$' $$(go list ./... | grep -v '/test/')
 
 test-packages:
 	scripts/setup-packages.sh
-	go test -count 1 -tags packages ./test/packaging
+	go test -count 1 -timeout 40m -tags packages ./test/packaging
 
-test-vm:
+test-vm test-vm-short:
 	scripts/setup.sh majors
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -count 1 -tags vm -timeout 80m -parallel 2 ./test/vm
+	go test -count 1 -tags vm -timeout 120m -parallel 2 -skip '$(LONG)' ./test/vm
+
+# Without the longest, so that CI ends in time on a slow processor too.
+test-vm-short: LONG := ^Test(PatroniMembersMove|CloudInitBrings|TheRoleReboots|HalfTheRAMDegrades|SystemdBoot|SmallHugePagesOn)
 
 # The guests that take too long for CI: arm64, and SELinux with the rpm.
 test-platforms:

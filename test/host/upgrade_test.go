@@ -20,7 +20,7 @@ func released(t *testing.T) func(args ...string) rig.Report {
 	// The directory is the sandbox's own, and with a fixed name Go's build cache serves it.
 	const dir = "/var/lib/release"
 	rig.Sh(t, `mkdir -p "$3"; git -C "$1" archive "$2" | tar -x -C "$3"; cd "$3"
-		CGO_ENABLED=0 go build -buildvcs=false -o bin/ ./cmd/pghuge`, rig.Repo(), firstRelease, dir)
+		CGO_ENABLED=0 go build -trimpath -buildvcs=false -o bin/ ./cmd/pghuge`, rig.Repo(), firstRelease, dir)
 	return func(args ...string) rig.Report {
 		t.Helper()
 		return rig.Command(t, []string{"env", "PATH=" + dir + "/bin:/usr/sbin:/usr/bin:/bin"}, args...).Report()

@@ -53,6 +53,7 @@ func NewController(t testing.TB, inventory string) *Controller {
 inventory = inventory
 interpreter_python = /usr/bin/python3
 timeout = 120
+internal_poll_interval = 0.02
 [connection]
 pipelining = true
 `)

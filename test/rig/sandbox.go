@@ -46,7 +46,7 @@ func enterSandbox() error {
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-o", dir, "./cmd/pghuge")
+	build := exec.Command("go", "build", "-trimpath", "-o", dir, "./cmd/pghuge")
 	build.Dir, build.Env = Repo(), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot build pghuge: %s", out)
