@@ -150,6 +150,16 @@ func TestTheWorstComesFirst(t *testing.T) {
 		"11 hosts, 9 clusters", "1 no status", "1 no cluster, 1 of a later release")
 }
 
+func TestAScheduledRestartShowsWhenItIsDue(t *testing.T) {
+	f := newStatusFiles(t)
+	f.write("db1", "db1", object{"reboot_required": true},
+		object{"restart_pending": true, "restart_due": "2027-01-03T02:00:00+01:00"})
+	_, text, _ := runReport(t, "", "db1")
+	wantWords(t, text, "restart due Sun 2027-01-03 01:00 UTC, reboot")
+	_, text, _ = runReport(t, "", "--format=csv", "db1")
+	wantWords(t, text, `"restart, reboot"`, ",db1,2027-01-03T01:00:00Z")
+}
+
 func TestEachHostIsShownOnceAndNoneIsLost(t *testing.T) {
 	f := newStatusFiles(t)
 	f.write("monday", "db1", object{"time": time.Now().Add(-time.Hour)}, object{"verdict": "exposed"})

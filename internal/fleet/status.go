@@ -58,6 +58,7 @@ type Cluster struct {
 	SharedMemory   *size.Bytes    `json:"shared_memory_bytes"`
 	Sizing         string         `json:"sizing"`
 	RestartPending bool           `json:"restart_pending"`
+	RestartDue     *time.Time     `json:"restart_due"`
 }
 
 // parse reads the objects that follow one another in a file. With an error, it returns those before it.

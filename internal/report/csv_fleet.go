@@ -18,19 +18,16 @@ func WriteFleetCSV(w io.Writer, t *fleet.Table) error {
 	_ = out.Write([]string{
 		"hostname", "cluster", "data_dir", "kernel", "preemption", "verdict", "critical", "running", "on_huge_pages",
 		"page_size_actual_bytes", "page_size_wanted_bytes", "pages_needed", "shared_memory_bytes", "sizing", "owed",
-		"time", "age_seconds", "file_age_seconds", "problems", "file",
+		"time", "age_seconds", "file_age_seconds", "problems", "file", "restart_due",
 	})
 	for _, r := range t.Rows {
-		c, at := orZero(r.Cluster), ""
-		if r.Time != nil {
-			at = r.Time.UTC().Format(time.RFC3339)
-		}
+		c := orZero(r.Cluster)
 		_ = out.Write([]string{
 			csvText(r.Hostname), csvText(c.Name), csvText(c.DataDir), csvText(orZero(r.Kernel)),
 			csvText(orZero(r.Preemption)), csvText(r.Verdict), csvBool(&r.Critical), csvBool(c.Running),
 			csvBool(c.OnHugePages), csvNumber(c.PageSizeActual), csvNumber(c.PageSizeWanted), csvNumber(c.PagesNeeded),
-			csvNumber(c.SharedMemory), csvText(c.Sizing), strings.Join(r.Owed(), ", "), at, csvNumber(r.Age),
-			csvNumber(r.FileAge), csvText(fleetProblems(r)), csvText(r.File),
+			csvNumber(c.SharedMemory), csvText(c.Sizing), strings.Join(r.Owed(), ", "), csvTime(r.Time),
+			csvNumber(r.Age), csvNumber(r.FileAge), csvText(fleetProblems(r)), csvText(r.File), csvTime(c.RestartDue),
 		})
 	}
 	out.Flush()
@@ -52,6 +49,13 @@ func csvNumber[T ~int64](value *T) string {
 		return ""
 	}
 	return strconv.FormatInt(int64(*value), 10)
+}
+
+func csvTime(value *time.Time) string {
+	if value == nil {
+		return ""
+	}
+	return value.UTC().Format(time.RFC3339)
 }
 
 func csvBool(value *bool) string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/fleet"
+	"github.com/pghuge/pghuge/internal/window"
 )
 
 // widestColumn keeps one long name from pushing every line far to the right.
@@ -66,6 +67,9 @@ func fleetCells(r fleet.Row) []string {
 	cluster, pages, owed, problems := "-", "-", cmp.Or(strings.Join(r.Owed(), ", "), "-"), fleetProblems(r)
 	if r.Cluster != nil {
 		cluster, pages = r.Cluster.Name, fleetPages(r.Cluster)
+	}
+	if r.Cluster != nil && r.Cluster.RestartDue != nil {
+		owed = strings.Replace(owed, "restart", "restart due "+r.Cluster.RestartDue.UTC().Format(window.Layout), 1)
 	}
 	if r.RebootRequired == nil {
 		owed = "unknown"
