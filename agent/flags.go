@@ -81,10 +81,8 @@ func (c *commandLine) commands() *cobra.Command {
 		"log to stderr at `LEVEL`: trace, debug, info, warn, error or off (default warn; info in the journal)")
 
 	root.AddCommand(c.statusCommand(), c.checkCommand(), c.sizeCommand(), c.planCommand(), c.applyCommand(),
-		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand(), c.watchdogCommand())
-	root.AddCommand(c.reportCommand())
-	root.AddCommand(c.explainCommand())
-	root.AddCommand(c.scheduledCommand())
+		c.rollbackCommand(), c.historyCommand(), c.benchCommand(), c.bootCommand(), c.guardCommand(), c.watchdogCommand(),
+		c.reportCommand(), c.explainCommand(), c.scheduledCommand())
 	addExamples(root)
 	return root
 }

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 
 	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
@@ -44,15 +44,7 @@ func parseVersion(output string) (Version, bool) {
 func (h Host) findPrograms(ctx context.Context, user safefile.User, binDir string, wanted int) (programs, error) {
 	dirs := []string{binDir}
 	if binDir == "" {
-		servers := slices.Concat(h.Root.Glob("/usr/lib/postgresql/*/bin/postgres"),
-			h.Root.Glob("/usr/pgsql-*/bin/postgres"))
-		if server := command.Find(h.Root, "postgres"); server != "" {
-			servers = append(servers, server)
-		}
-		dirs = nil
-		for _, server := range servers {
-			dirs = append(dirs, filepath.Dir(server))
-		}
+		dirs = postgres.InstalledBinDirs(h.Host)
 	}
 	var best programs
 	var lack error

@@ -15,7 +15,7 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 )
 
-// NewestTested is the last version that pghuge is tested with.
+// NewestTested is the last version that pghuge is tested with, and whose start-up the gate's rules come from.
 const NewestTested = 18
 
 // Need is the size of the shared memory segment at the next start.

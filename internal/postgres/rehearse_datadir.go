@@ -49,7 +49,7 @@ func (s *nextStart) checkDataDir(context.Context) {
 
 // checkRequiredFiles covers a data directory of a layout that we know.
 func (s *nextStart) checkRequiredFiles(context.Context) {
-	if !s.control.known() || s.Version > newestKnown {
+	if !s.control.known() || s.Version > NewestTested {
 		return
 	}
 	dirs := slices.Clone(requiredDirs)

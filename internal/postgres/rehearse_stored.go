@@ -21,9 +21,6 @@ type slotHead struct {
 	Database, Persistency uint32
 }
 
-// newestKnown is the last version whose start-up the rules on stored state were checked against.
-const newestKnown = 18
-
 var errDamagedSlot = errors.New("its checksum is wrong")
 
 func (s *nextStart) readSlot(name string) (head slotHead, err error) {
@@ -42,7 +39,7 @@ func (s *nextStart) readSlot(name string) (head slotHead, err error) {
 // checkSlots holds the replication slots to the settings that they are restored under.
 func (s *nextStart) checkSlots(context.Context) {
 	names, _ := s.files.ListDirs(s.path("pg_replslot"))
-	if len(names) > 0 && s.Version > newestKnown {
+	if len(names) > 0 && s.Version > NewestTested {
 		s.cannotCheck("its replication slots")
 		return
 	}

@@ -49,15 +49,20 @@ func majorIn(text string) int {
 	return major
 }
 
-func (h Host) newestBinDir() string {
+// InstalledBinDirs lists the directories in which packages have put a postgres, and the one on the system's path.
+func InstalledBinDirs(h Host) (dirs []string) {
 	programs := slices.Concat(h.Root.Glob("/usr/lib/postgresql/*/bin/postgres"), h.Root.Glob("/usr/pgsql-*/bin/postgres"))
 	if program := command.Find(h.Root, "postgres"); program != "" {
 		programs = append(programs, program)
 	}
-	if len(programs) == 0 {
-		return ""
+	for _, program := range programs {
+		dirs = append(dirs, filepath.Dir(program))
 	}
-	return filepath.Dir(slices.MaxFunc(programs, func(a, b string) int { return majorIn(a) - majorIn(b) }))
+	return dirs
+}
+
+func (h Host) newestBinDir() string {
+	return slices.MaxFunc(append(InstalledBinDirs(h), ""), func(a, b string) int { return majorIn(a) - majorIn(b) })
 }
 
 // sketch gives c as much of a data directory as a measurement reads.
