@@ -182,9 +182,8 @@ func sideEffects(c candidate) (a answer) {
 	if impact.NoLogin != nil {
 		a.unchecked = []string{"which settings are pending (no SQL login)"}
 	}
-	if len(impact.Pending) > 0 {
-		a.findings.Warn(finding.PendingSettings, c.Name, "",
-			"the restart also activates: %s", strings.Join(impact.Pending, ", "))
+	if pending := impact.Activates(); len(pending) > 0 {
+		a.findings.Warn(finding.PendingSettings, c.Name, "", "the restart also activates: %s", strings.Join(pending, ", "))
 	}
 	if len(impact.Unlisted) > 0 {
 		a.findings.Warn(finding.PendingSettings, c.Name,

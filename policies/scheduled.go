@@ -49,11 +49,14 @@ func (t Timer) usable() bool { return t.Quoted != nil && t.Err == nil }
 // Window is the one in force.
 func (o Options) Window() window.Window { return cmp.Or(o.Flags.Window, o.Policy.Window) }
 
-// Digests has one of each setting's value, by name. A value may be a password.
+// Digests has one of each setting's value by name, and of each AuthFile by path. Either may hold a password.
 func (c ClusterPlan) Digests() map[string]string {
 	values := map[string]string{}
 	for _, s := range c.Config.Settings {
 		values[s.Name] = plan.Digest([]byte(s.Value))[:16]
+	}
+	for path, file := range c.Impact.AuthFiles {
+		values[path] = plan.Digest(file.Content)[:16]
 	}
 	return values
 }

@@ -11,7 +11,7 @@ func Pending(f policies.Facts, dataDir string) *plan.Activated {
 		if impact := c.Impact; c.DataDir == dataDir && impact.Running != nil {
 			pending := &plan.Activated{Files: append([]string{}, impact.Unlisted...)}
 			if impact.NoLogin == nil {
-				pending.Settings = append([]string{}, impact.Pending...)
+				pending.Settings = impact.Activates()
 			}
 			return pending
 		}

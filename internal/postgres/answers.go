@@ -10,7 +10,6 @@ import (
 	"io"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -73,9 +72,6 @@ func (h Host) inputs(c *Cluster, p probe) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-// In pg_hba.conf and pg_ident.conf, a list of names or of lines can come from another file.
-var authInclude = regexp.MustCompile(`(?m)^[^#\n]*?(?:@|^\s*include\w*\s+)"?([^\s",]+)`)
-
 func (h Host) inputFiles(c *Cluster, p probe) []string {
 	files := h.files(c.Instance)
 	paths := map[string]bool{c.program("postgres"): true, "/etc/ld.so.cache": true, "/etc/group": true, "/usr/lib/locale": true}
@@ -100,11 +96,8 @@ func (h Host) inputFiles(c *Cluster, p probe) []string {
 		if paths[path] = true; name != "hba_file" && name != "ident_file" {
 			continue
 		}
-		for _, m := range authInclude.FindAllStringSubmatch(files.Text(path), -1) {
-			included := inDir(filepath.Dir(path), m[1])
-			for _, file := range append(files.Glob(included+"/*"), included) {
-				paths[file] = true
-			}
+		for _, included := range authIncludes(files, path) {
+			paths[included] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(paths))

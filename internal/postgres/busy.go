@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -45,11 +44,8 @@ const serverQuery = `
 select 'server', pg_has_role('pg_read_all_stats', 'usage'), current_setting('track_activities')::bool,
        case when pg_is_in_recovery() then pg_is_wal_replay_paused() else false end`
 
-// busyQuery is the statements whose rows work reads. Each row starts with a kind of its own.
-func busyQuery(*Cluster) []string { return []string{serverQuery, sessionQuery, senderQuery} }
-
 // work finds what the server is in the middle of, and says what it could not look for. rows is nil without a login.
-func (h Host) work(_ context.Context, c *Cluster, rows rows) (work []Work, unchecked []string) {
+func (h Host) work(c *Cluster, rows rows) (work []Work, unchecked []string) {
 	children := h.children(c.Server.PID)
 	has := func(kind string) bool { return slices.ContainsFunc(children, func(p child) bool { return p.is(kind) }) }
 	titles := c.Config.Bool("update_process_title", true)

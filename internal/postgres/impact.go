@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +20,8 @@ type Impact struct {
 	// Unlisted names the files edited since the start, where no SQL login can say what changed.
 	Unlisted []string
 	// Unloaded names the files edited since the server last read them, as far as that is known.
-	Unloaded []string
+	Unloaded  []string
+	AuthFiles map[string]AuthFile
 	// Running has the value that the server runs with, for the settings that the next start
 	// would change and that hold no password. Limits has the values of StandbyLimits.
 	Running map[string]string
@@ -69,19 +71,21 @@ func (h Host) Assess(ctx context.Context, c *Cluster) (impact Impact) {
 	}
 	impact.Running, impact.Limits = map[string]string{}, map[string]int64{}
 	var rows rows
-	if rows, impact.NoLogin = h.query(ctx, c, append(busyQuery(c), settingsQuery)...); impact.NoLogin == nil {
+	rows, impact.NoLogin = h.query(ctx, c, serverQuery, sessionQuery, senderQuery, settingsQuery)
+	if impact.NoLogin == nil {
 		impact.readSettings(h, c, rows)
 	} else {
 		impact.guessSettings(ctx, h, c)
 	}
-	impact.Busy, impact.Unchecked = h.work(ctx, c, rows)
+	impact.Busy, impact.Unchecked = h.work(c, rows)
 	impact.Cache = h.cache(c, rows)
 	return impact
 }
 
 func (impact *Impact) readSettings(h Host, c *Cluster, rows rows) {
 	for _, row := range rows["loaded"] {
-		impact.Unloaded = h.editedSince(c, time.UnixMicro(atoi(row[0])))
+		loaded := time.UnixMicro(atoi(row[0]))
+		impact.Unloaded, impact.AuthFiles = h.editedSince(c, loaded), h.authFiles(c, loaded)
 	}
 	for _, row := range rows["changed"] {
 		name, needsRestart, value := row[0], row[1] == "postmaster", row[2]
@@ -104,7 +108,8 @@ func (impact *Impact) readSettings(h Host, c *Cluster, rows rows) {
 
 // guessSettings goes by the files' times, pg_control and the titles of the processes.
 func (impact *Impact) guessSettings(ctx context.Context, h Host, c *Cluster) {
-	impact.Unlisted = h.editedSince(c, c.Server.Started.Add(time.Second)) // the start time has whole seconds only
+	started := c.Server.Started.Add(time.Second) // the start time has whole seconds only
+	impact.Unlisted, impact.AuthFiles = h.editedSince(c, started), h.authFiles(c, started)
 	impact.Unloaded = slices.Sorted(maps.Keys(c.Config.Files))
 	for name, value := range h.recordedSettings(ctx, c.Instance) {
 		fallback, limits := StandbyLimits[name]
@@ -129,7 +134,25 @@ func (impact *Impact) guessSettings(ctx context.Context, h Host, c *Cluster) {
 }
 
 // InEffect reports whether the running server is known to have taken up a setting as its files have it.
-func (c *Cluster) InEffect(name string) bool { return c.inEffect(name, c.Impact) }
+// name may also be the path of an AuthFile.
+func (c *Cluster) InEffect(name string) bool {
+	if filepath.IsAbs(name) {
+		file, listed := c.Impact.AuthFiles[name]
+		return file.Loaded || !listed
+	}
+	return c.inEffect(name, c.Impact)
+}
+
+// Activates lists, for people, what is known to take effect with a restart and not to be in effect now.
+func (impact Impact) Activates() []string {
+	all := append([]string{}, impact.Pending...)
+	for _, path := range slices.Sorted(maps.Keys(impact.AuthFiles)) {
+		if !impact.AuthFiles[path].Loaded && impact.NoLogin == nil {
+			all = append(all, "an edit of "+path)
+		}
+	}
+	return all
+}
 
 func (c *Cluster) inEffect(name string, impact Impact) bool {
 	line, set := c.Config.Lookup(name)

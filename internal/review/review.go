@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -44,12 +45,20 @@ func (r Review) Stale(d policies.Decision) error {
 		case err != nil:
 			err = fmt.Errorf("%w; in %s, %s changed", err, c.Name, list(changed))
 		case restarts(d.Whole(), c.DataDir):
-			if changed = slices.DeleteFunc(changed, c.InEffect); len(changed) > 0 {
-				return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
+			if err := activated(c.Cluster, changed); err != nil {
+				return err
 			}
 		}
 	}
 	return err
+}
+
+// activated names those of the changed settings that only a restart would put into effect.
+func activated(c *postgres.Cluster, changed []string) error {
+	if changed = slices.DeleteFunc(changed, c.InEffect); len(changed) > 0 {
+		return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
+	}
+	return nil
 }
 
 func differing(a, b map[string]string) []string {

@@ -36,11 +36,10 @@ func Exceeds(approved policies.Scheduled, d policies.Decision) error {
 // Activates names the settings that were edited after the approval, and that a restart would put into effect.
 func Activates(approved policies.Scheduled, c *postgres.Cluster) error {
 	then, known := approved.Settings[c.DataDir]
-	changed := slices.DeleteFunc(differing(then, policies.ClusterPlan{Cluster: c}.Digests()), func(name string) bool {
-		return name == "huge_pages" || name == "huge_page_size" || c.InEffect(name)
-	})
-	if !known || len(changed) == 0 {
+	if !known {
 		return nil
 	}
-	return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
+	changed := differing(then, policies.ClusterPlan{Cluster: c}.Digests())
+	ours := func(name string) bool { return name == "huge_pages" || name == "huge_page_size" }
+	return activated(c, slices.DeleteFunc(changed, ours))
 }

@@ -24,6 +24,11 @@ func TestASavedPlanGoesStaleOnlyOnWhatItWouldDoDifferently(t *testing.T) {
 	reload(original+"shared_buffers = 32MB\n", "4MB")
 	apply(t, saved).Want(1, "refused").WantError("plan-stale", "pool", "shared_buffers")
 
+	reload(original+"work_mem = 7MB\n", "7MB")
+	names := c.Write("admins", "postgres\n")
+	hba := c.Write("pg_hba.conf", "local all @admins trust\n")
+	apply(t, saved).Want(1, "refused").WantError("plan-stale", "restart", hba, names)
+
 	// Stale or not, it can be read.
 	plan(t, saved).Want(0, "planned").WantSteps("pool file setting restart")
 	_, text, _ := rig.Text(t, "plan", saved)

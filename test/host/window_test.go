@@ -32,6 +32,12 @@ func TestTheCronLineRestartsInTheWindowAndOnlyAsApproved(t *testing.T) {
 	c.WantHuge(false)
 	rig.Pghuge(t, "check").WantFinding("warning", "restart-held", "max_files_per_process")
 
+	rig.Write(t, c.Config, approved)
+	hba := c.Write("pg_hba.conf", "local all stranger reject\nlocal all all trust\n")
+	rig.Equal(t, "the exit code after an edit of pg_hba.conf", cron(), "1")
+	rig.Pghuge(t, "check").WantFinding("warning", "restart-held", hba)
+	plan(t, "--window", "any").WantFinding("warning", "pending-settings", "an edit of "+hba)
+
 	rig.Write(t, c.Config, approved+"work_mem = 5MB\n")
 	c.SQL("select pg_reload_conf()")
 	rig.Await(t, "it has reloaded", func() bool { return c.SQL("show work_mem") == "5MB" })
