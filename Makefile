@@ -105,7 +105,7 @@ test-vm test-vm-short:
 	go test -count 1 -tags vm -timeout 120m -parallel 2 -skip '$(LONG)' ./test/vm
 
 # Without the longest, so that CI ends in time on a slow processor too.
-test-vm-short: LONG := ^Test(PatroniMembersMove|CloudInitBrings|TheRoleReboots|HalfTheRAMDegrades|SystemdBoot|SmallHugePagesOn)
+test-vm-short: LONG := ^Test(PatroniMembers|CloudInit|TheRoleReboots|HalfTheRAMDegrades|SystemdBoot|SmallHugePages|ThePoolLies|APowerCut)
 
 # The guests that take too long for CI: arm64, and SELinux with the rpm.
 test-platforms:
