@@ -89,10 +89,11 @@ ifndef IS_ROOT
 	@echo '(test/host, and the fault sweep in agent) and the tests of acting as another user.'
 endif
 
-# Without the tests that use real servers, which mostly wait for other processes.
+# Without the tests that use real servers, which mostly wait for other processes,
+# and without that of a 64MB file, which takes the detector over ten minutes.
 test-race:
 	scripts/setup.sh race
-	CGO_ENABLED=1 go test -race -timeout 30m -skip '^TestEveryFaultAtEveryWriteIsRecoveredFrom$$' $$(go list ./... | grep -v '/test/')
+	CGO_ENABLED=1 go test -race -timeout 30m -skip '^Test(EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$' $$(go list ./... | grep -v '/test/')
 
 test-packages:
 	scripts/setup-packages.sh

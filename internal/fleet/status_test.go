@@ -73,8 +73,7 @@ func TestABadFileGetsItsCause(t *testing.T) {
 
 func TestAHugeFileIsRefused(t *testing.T) {
 	var parts []io.Reader
-	// Under the race detector, one run of blanks that long would take minutes.
-	for part := `{"format":1,"error":{}}` + strings.Repeat(" ", 1<<14); len(parts) <= int(largestFile>>14); {
+	for part := strings.Repeat(" ", 1<<20); len(parts) <= int(largestFile>>20); {
 		parts = append(parts, strings.NewReader(part))
 	}
 	if _, err := parse(io.MultiReader(parts...)); err == nil || !strings.Contains(err.Error(), "larger than 64MB") {
