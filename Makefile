@@ -5,7 +5,7 @@ VERSION ?= $(shell scripts/version.sh)
 COMMIT ?= $(shell git rev-parse --short HEAD 2>/dev/null || echo unknown)
 DIST ?= dist
 ARCHES ?= amd64 arm64
-FORMATS ?= deb rpm tar
+FORMATS ?= deb rpm tar sbom
 export PGHUGE_TOOLS
 # sudo drops the directory of Go's own installer from PATH.
 export PATH := $(PATH):/usr/local/go/bin
@@ -19,10 +19,10 @@ place = sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $(2) >"$(DESTDIR)$(3)" && 
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
-.PHONY: build install package demo lint api test test-race test-packages test-vm test-vm-short test-platforms bench fuzz mutants clean
+.PHONY: build install package demo lint test-tools test test-long test-race test-packages test-container test-vm test-vm-short test-platforms test-all bench fuzz mutants clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.version=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X "github.com/pghuge/pghuge/agent.build=$(VERSION) (commit $(COMMIT))"' -o '$(BIN)' ./cmd/pghuge
 
 # Changes no memory setting and restarts nothing. The guard idles until a pool is persisted.
 install: build
@@ -44,7 +44,11 @@ install: build
 	for file in packaging/pghuge.example.toml $(wildcard packaging/prometheus/*.*); do \
 		install -D -m 644 $$file '$(SHARE)'/pghuge/$${file#packaging/} || exit; \
 	done
-	install -D -m 644 -t '$(SHARE)/doc/pghuge' $(wildcard docs/*.md docs/*.svg)
+	install -D -m 644 -t '$(SHARE)/pghuge/minor-upgrade' packaging/minor-upgrade/apt.conf
+	for script in policy-rc.d needrestart; do \
+		install -m 755 packaging/minor-upgrade/$$script.sh '$(SHARE)'/pghuge/minor-upgrade/$$script || exit; \
+	done
+	install -D -m 644 -t '$(SHARE)/doc/pghuge' CHANGELOG.md $(wildcard docs/*.md docs/*.svg)
 	umask 022 && scripts/notices.sh >'$(SHARE)/doc/pghuge/NOTICES'
 	umask 022 && share=$$(realpath '$(SHARE)') && CGO_ENABLED=0 GOARCH= go -C tools run -trimpath ./manuals "$$share" '$(VERSION)'
 	if [ -z '$(DESTDIR)' ] && command -v systemctl >/dev/null; then systemctl enable pghuge-guard.service; fi
@@ -62,18 +66,13 @@ demo: build
 lint:
 	scripts/setup.sh lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	go vet -tags vm,platforms,packages ./...
+	go vet -tags container,vm,platforms,packages ./...
 	go -C tools vet ./...
-	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags packages
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags container,packages
 	shellcheck $(filter-out $(SOURCED),$(SCRIPTS))
 	shellcheck --shell sh $(SOURCED)
 
-# The release whose exported Go API must keep working.
-API_RELEASE ?= 2807f47
-api:
-	scripts/api.sh '$(API_RELEASE)'
-
-test:
+test-tools:
 ifdef IS_ROOT
 	scripts/setup.sh postgres
 	scripts/setup.sh promtool
@@ -81,37 +80,58 @@ ifdef IS_ROOT
 	scripts/setup.sh pgbouncer
 	scripts/setup.sh managers
 	scripts/setup.sh tuned
+	scripts/setup.sh firewall
 	scripts/setup.sh race
-endif
-	go test -timeout 60m ./...
-ifndef IS_ROOT
-	@echo 'Not root, so these were LEFT OUT: every test with real PostgreSQL and the real pool'
-	@echo '(test/host, and the fault sweep in agent) and the tests of acting as another user.'
 endif
 
+# The tests that keep the pool for about ten seconds or more.
+LONG_TESTS = ^($(shell paste -sd'|' test/long.txt))$$
+
+# test/host goes first, since it takes the longest.
+test: test-tools
+	go test -timeout 60m -skip '$(LONG_TESTS)' ./test/host ./...
+ifndef IS_ROOT
+	@echo 'Not root, so these were LEFT OUT: every test with real PostgreSQL and the real pool'
+	@echo '(test/host) and the tests of acting as another user.'
+endif
+
+test-long: test-tools
+	go test -timeout 60m -run '$(LONG_TESTS)' ./...
+
 # Without the tests that use real servers, which mostly wait for other processes,
-# and without that of a 64MB file, which takes the detector over ten minutes.
+# and without the fault sweep and the test of a 64MB file, which take the detector many minutes.
 test-race:
 	scripts/setup.sh race
-	CGO_ENABLED=1 go test -race -timeout 30m -skip '^Test(EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$' $$(go list ./... | grep -v '/test/')
+	CGO_ENABLED=1 go test -race -timeout 30m -skip '^Test(ARealServerIsRecoveredFromACrashAtEveryWrite|EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$' $$(go list ./... | grep -v '/test/')
 
 test-packages:
 	scripts/setup-packages.sh
 	go test -count 1 -timeout 40m -tags packages ./test/packaging
 
-test-vm test-vm-short:
+test-container:
+	scripts/setup.sh postgres
 	scripts/setup.sh majors
+	scripts/setup.sh promtool
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -count 1 -tags vm -timeout 120m -parallel 2 -skip '$(LONG)' ./test/vm
+	go test -count 1 -tags container -timeout 60m ./test/guest
+
+test-vm test-vm-short:
+	scripts/setup-vm.sh
+	scripts/setup-packages.sh
+	go test -count 1 -tags vm -timeout 120m -parallel 2 -skip '$(LONG)' ./test/guest
 
 # Without the longest, so that CI ends in time on a slow processor too.
-test-vm-short: LONG := ^Test(PatroniMembers|CloudInit|TheRoleReboots|HalfTheRAMDegrades|SystemdBoot|SmallHugePages|ThePoolLies|APowerCut)
+test-vm-short: LONG := ^Test(CloudInit|TheRoleReboots|HalfTheRAMDegrades|SystemdBoot|SmallHugePages|Podmans|ThePoolLies)
 
 # The guests that take too long for CI: arm64, and SELinux with the rpm.
 test-platforms:
 	scripts/setup-vm.sh platforms
-	go test -count 1 -tags vm,platforms -timeout 80m -parallel 2 -run '^TestPlatform' ./test/vm
+	go test -count 1 -tags vm,platforms -timeout 80m -parallel 2 -run '^TestPlatform' ./test/guest
+
+test-all:
+	.ci/run
+	$(MAKE) test-vm test-platforms
 
 # pghuge's own cost, as ratios in one run. PLOT gets the throughput around a restart.
 PLOT ?= bin/throughput.svg

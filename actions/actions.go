@@ -2,61 +2,54 @@
 package actions
 
 import (
+	"context"
 	"fmt"
 	"os"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/pghuge/pghuge/internal/finding"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/machine"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/plan"
 )
 
-// Step is a change to a Host.
-type Step = plan.Step[*Host]
+// Step is one change to a host, as data. Each is a Change or a Service.
+type Step = plan.Step
 
-// Host is what steps act on.
-type Host struct {
-	postgres.Host
+// Change is a step that needs nothing but the Env.
+type Change interface {
+	Step
+	// Run compares first. It skips what is already so, and fails with plan.ErrDrift
+	// on anything but the state that the step was planned from.
+	Run(ctx context.Context, env *Env) error
+}
+
+// Env is what steps act on. It is built once for a command.
+type Env struct {
+	machine.Host
 	Locks *plan.Locks
-	Log   hclog.Logger
 	// Waiting is told, again and again, what a slow step is waiting for.
 	Waiting func(what string)
-	Restarts
-	// Findings is what the steps have come across.
-	Findings finding.List
-	// SaveDebts puts all that is open in the journal.
-	SaveDebts func([]Debt) error
 
-	outages map[string]*outage
-	// unpaid is the pauses that could not be lifted.
-	unpaid []Debt
-	// watchdogs are those that are to outlive this process. Each would wake if its function were collected.
-	watchdogs []func()
-	rewarms   []*rewarm
-	costs     []*plan.Restart
-	returned  []returned
-	replaced  map[string]*os.File
+	// replaced has the files that are kept open for an undo, by path.
+	replaced map[string]*os.File
 }
 
 // replace writes over a file, and keeps the old one open. Its blocks thus stay
 // ours until we write that file again, so that an undo has room on a full disk.
-func (h *Host) replace(files safefile.Root, path string, content []byte) error {
-	if old, ok := h.replaced[path]; ok {
+func (env *Env) replace(files safefile.Root, path string, content []byte) error {
+	if old, ok := env.replaced[path]; ok {
 		_ = old.Close()
-		delete(h.replaced, path)
+		delete(env.replaced, path)
 	} else if old, err := files.Open(path); err == nil {
-		if h.replaced == nil {
-			h.replaced = map[string]*os.File{}
+		if env.replaced == nil {
+			env.replaced = map[string]*os.File{}
 		}
-		h.replaced[path] = old
+		env.replaced[path] = old
 	}
 	return files.Replace(path, content)
 }
 
 // rewrite takes a file from one digest to another by an edit, which a step holds in place of the content.
-func (h *Host) rewrite(reader, writer safefile.Root, path, before, after string, edit func([]byte) []byte) error {
+func (env *Env) rewrite(reader, writer safefile.Root, path, before, after string, edit func([]byte) []byte) error {
 	content, err := reader.ReadFile(path)
 	if err != nil {
 		return fmt.Errorf("cannot edit %s with its cluster's rights: %w", path, err)
@@ -68,12 +61,12 @@ func (h *Host) rewrite(reader, writer safefile.Root, path, before, after string,
 	if content = edit(content); now != before || plan.Digest(content) != after {
 		return fmt.Errorf("cannot edit %s: %w", path, plan.ErrDrift)
 	}
-	return h.replace(writer, path, content)
+	return env.replace(writer, path, content)
 }
 
 // Close lets go of the files that were kept for an undo.
-func (h *Host) Close() {
-	for _, old := range h.replaced {
+func (env *Env) Close() {
+	for _, old := range env.replaced {
 		_ = old.Close()
 	}
 }

@@ -10,15 +10,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/kernel"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/internal/stored"
 	"github.com/pghuge/pghuge/plan"
 )
 
-var cluster = postgres.Instance{Name: "17/main", DataDir: "/data",
+var someCluster = cluster.Instance{Name: "17/main", DataDir: "/data",
 	Owner: safefile.User{UID: os.Geteuid(), GID: os.Getegid()}}
 
 func TestDiffsShowNoNeighbouringLine(t *testing.T) {
@@ -49,9 +49,9 @@ func TestASettingStepHoldsNoPassword(t *testing.T) {
 		"a = 'hunter2'\n#huge_pages = try\nb = 'hunter2'\n", "a = 'hunter2'", "a = 'hunter2'\r\nb = 'hunter2'",
 		"huge_pages = try\na = 'hunter2'",
 	} {
-		step, after, err := NewSetting(cluster, "/conf", []byte(text), "huge_pages", "on", "")
+		step, after, err := NewSetting(someCluster, "/conf", []byte(text), "huge_pages", "on", "")
 		must(t, err)
-		reversal, _ := step.Reversal(cluster, after)
+		reversal, _ := step.Reversal(someCluster, after)
 		for _, s := range []*Setting{step, reversal} {
 			if all := fmt.Sprintf("%s %s %s", s.Diff, s.Edit.Before, record(s).Data); strings.Contains(all,
 				"hunter2") || !strings.Contains(s.Diff, "huge_pages = on") {
@@ -68,18 +68,18 @@ func TestASettingStepHoldsNoPassword(t *testing.T) {
 func TestASettingIsTakenBackAroundOtherEdits(t *testing.T) {
 	const original = "#huge_pages = try\nport = 1\n"
 	h := hostWith(t, map[string]string{"/conf": original})
-	step, after, err := NewSetting(cluster, "/conf", []byte(original), "huge_pages", "on", "")
+	step, after, err := NewSetting(someCluster, "/conf", []byte(original), "huge_pages", "on", "")
 	must(t, err, step.Run(t.Context(), h), step.Run(t.Context(), h))
 	if got := h.Root.Text("/conf"); got != "huge_pages = on\nport = 1" {
 		t.Fatalf("the file is %q", got)
 	}
-	stale, _ := step.Reversal(cluster, after)
+	stale, _ := step.Reversal(someCluster, after)
 	edited := append([]byte("work_mem = 1GB\n"), after...)
 	must(t, h.Root.Replace("/conf", edited))
 	if err := stale.Run(t.Context(), h); !errors.Is(err, plan.ErrDrift) {
 		t.Errorf("a step planned before their edit gives %v", err)
 	}
-	reversal, _ := step.Reversal(cluster, edited)
+	reversal, _ := step.Reversal(someCluster, edited)
 	must(t, reversal.Run(t.Context(), h))
 	if got := h.Root.Text("/conf") + "\n"; got != "work_mem = 1GB\n"+original {
 		t.Errorf("the file is %q", got)
@@ -116,13 +116,13 @@ func record(step Step) plan.Record {
 }
 
 func everyKind() []Step {
-	setting, _, _ := NewSetting(cluster, "/conf", []byte("huge_pages = try # \xff\n"), "huge_pages", "on", "on")
+	setting, _, _ := NewSetting(someCluster, "/conf", []byte("huge_pages = try # \xff\n"), "huge_pages", "on", "on")
 	return []Step{
 		&Pool{Size: 2 << 20, After: 5, Nodes: map[kernel.Node]size.Pages{1: 5}},
 		&File{Path: "/a", After: content("")}, &File{Path: "/a", Before: content("\xff\n"), Unit: true},
 		setting, &BootArgs{}, &File{Path: "/caf\xe9", After: content("")},
-		&Service{Verb: Stop, Instance: cluster}, &Service{Verb: Start, Instance: cluster},
-		&Service{Verb: Restart, Instance: cluster, Prove: 2 << 20},
+		&Service{Verb: Stop, Instance: someCluster}, &Service{Verb: Start, Instance: someCluster},
+		&Service{Verb: Restart, Instance: someCluster, Prove: 2 << 20},
 	}
 }
 

@@ -21,8 +21,8 @@ func (b *BootArgs) Describe() plan.Description {
 }
 
 // Run implements Step.
-func (b *BootArgs) Run(ctx context.Context, h *Host) error {
-	h.Waiting("generating boot entries")
+func (b *BootArgs) Run(ctx context.Context, env *Env) error {
+	env.Waiting("generating boot entries")
 	// A generator that is cut short can leave a host without a usable boot entry.
-	return b.Change.Run(context.WithoutCancel(ctx), h.Root, h.Run)
+	return b.Change.Run(context.WithoutCancel(ctx), env.Root, env.Run)
 }

@@ -5,12 +5,13 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/redact"
 )
 
 // diff shows the changed lines and none around them: a neighbour may hold a password.
 func diff(before, after []byte) string {
-	from, to := lines(before), lines(after)
+	from := lines(before)
+	to := lines(after)
 	text, err := udiff.ToUnified("", "", from, udiff.Lines(from, to), 0)
 	if err != nil || text == "" {
 		return ""
@@ -18,7 +19,7 @@ func diff(before, after []byte) string {
 	var out strings.Builder
 	// The first two lines would name the file, which the step's summary does.
 	for _, line := range strings.Split(strings.TrimSuffix(text, "\n"), "\n")[2:] {
-		out.WriteString(postgres.Redact(line) + "\n")
+		out.WriteString(redact.Line(line) + "\n")
 	}
 	return out.String()
 }

@@ -46,41 +46,44 @@ type File struct {
 
 // Describe implements Step.
 func (f *File) Describe() plan.Description {
-	verb, changes := "edit", diff(f.Before, f.After)
+	method := plan.Edit
 	if f.After == nil {
-		verb = "remove"
+		method = plan.Remove
 	} else if f.Before == nil {
-		verb = "create"
+		method = plan.Create
 	}
-	return plan.Description{Kind: kindFile, Target: f.Path, Summary: verb + " " + f.Path, Diff: changes}
+	return plan.Description{
+		Kind: kindFile, Target: f.Path, Summary: method + " " + f.Path, Diff: diff(f.Before, f.After),
+		Effect: plan.Effect{Method: method},
+	}
 }
 
 // Run implements Step.
-func (f *File) Run(ctx context.Context, h *Host) error {
-	h.Root.Tidy(f.Path)
-	now, err := ReadContent(h.Root, f.Path)
+func (f *File) Run(ctx context.Context, env *Env) error {
+	env.Root.Tidy(f.Path)
+	now, err := ReadContent(env.Root, f.Path)
 	switch {
 	case err != nil || now.Same(f.After):
 	case !now.Same(f.Before):
 		err = fmt.Errorf("cannot write %s: %w", f.Path, plan.ErrDrift)
 	case f.After == nil:
-		err = h.Root.Remove(f.Path)
+		err = env.Root.Remove(f.Path)
 	case now != nil:
-		err = h.replace(h.Root, f.Path, f.After)
+		err = env.replace(env.Root, f.Path, f.After)
 	default:
-		err = f.create(h.Root)
+		err = f.create(env.Root)
 	}
 	if err != nil {
 		return err
 	}
 	if f.OwnDir && f.After == nil {
 		// It stays, rightly, if someone has put a file there.
-		if err := h.Root.Remove(filepath.Dir(f.Path)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := env.Root.Remove(filepath.Dir(f.Path)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
-	if f.Unit && h.Systemd != nil {
-		return h.Systemd.Reload(ctx)
+	if f.Unit && env.Systemd != nil {
+		return env.Systemd.Reload(ctx)
 	}
 	return nil
 }
@@ -106,11 +109,13 @@ func (f *File) Revert(today Content) Content {
 	case today == nil || today.Same(f.Before):
 		return today
 	}
-	before, after := slices.Collect(strings.Lines(string(f.Before))), slices.Collect(strings.Lines(string(f.After)))
+	before := slices.Collect(strings.Lines(string(f.Before)))
+	after := slices.Collect(strings.Lines(string(f.After)))
 	only := func(these, notThose []string) []string {
 		return slices.DeleteFunc(slices.Clone(these), func(line string) bool { return slices.Contains(notThose, line) })
 	}
-	added, removed := only(after, before), only(before, after)
+	added := only(after, before)
+	removed := only(before, after)
 	reverted := Content{}
 	for line := range strings.Lines(string(today)) {
 		i := slices.IndexFunc(added, func(ours string) bool { return strings.TrimSpace(ours) == strings.TrimSpace(line) })

@@ -6,9 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/machine"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/plan"
 )
@@ -30,7 +28,7 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-func hostWith(t *testing.T, files map[string]string) *Host {
+func hostWith(t *testing.T, files map[string]string) *Env {
 	root := safefile.Root{Dir: t.TempDir()}
 	for path, text := range files {
 		if text != absent {
@@ -38,7 +36,7 @@ func hostWith(t *testing.T, files map[string]string) *Host {
 				os.WriteFile(root.Path(path), []byte(text), 0o644))
 		}
 	}
-	h := &Host{Host: postgres.Host{Root: root}, Locks: &plan.Locks{Root: root}, Log: hclog.NewNullLogger(),
+	h := &Env{Host: machine.Host{Root: root}, Locks: &plan.Locks{Root: root},
 		Waiting: func(string) {}}
 	t.Cleanup(h.Close)
 	return h

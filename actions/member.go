@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pghuge/pghuge/internal/cluster"
+	patronilauncher "github.com/pghuge/pghuge/internal/launcher/patroni"
 	"github.com/pghuge/pghuge/internal/patroni"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/postgres/control"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/plan"
 )
@@ -18,8 +20,8 @@ const kindMember = "patroni-setting"
 // MemberSetting changes one parameter in a Patroni member's local YAML, and has Patroni take it up.
 // Like Setting, it holds digests of the file and not its content.
 type MemberSetting struct {
-	Instance postgres.Instance `json:"instance"`
-	Path     string            `json:"path"`
+	Instance cluster.Instance `json:"instance"`
+	Path     string           `json:"path"`
 	// AsRoot is for a file that only root can write, and that root's own unit names.
 	AsRoot bool         `json:"as_root,omitempty"`
 	Edit   patroni.Edit `json:"edit"`
@@ -39,12 +41,17 @@ func (s *MemberSetting) Describe() plan.Description {
 	d := plan.Description{Kind: kindMember, Target: s.Path, Summary: "reload the Patroni of " + s.Instance.Name}
 	d.Intent = fmt.Sprintf("%#v", []any{s.Edit.Name, s.Edit.Value, s.Edit.Removed, s.Revert, s.AsRoot})
 	if s.Before == s.After {
+		d.Effect.Method = plan.Reload
 		return d
 	}
-	if d.Summary = "edit " + s.Path; s.Reload {
+	d.Summary = "edit " + s.Path
+	d.Effect.Method = plan.Edit
+	if s.Reload {
+		d.Effect.Method = plan.EditReload
 		d.Summary += " and reload Patroni"
 	}
-	from, to := s.Edit.Removed, strconv.Quote(s.Edit.Value)
+	from := s.Edit.Removed
+	to := strconv.Quote(s.Edit.Value)
 	if s.Revert {
 		from, to = to, from
 	}
@@ -59,16 +66,16 @@ func (s *MemberSetting) Describe() plan.Description {
 }
 
 // Files is the tree with the rights that the file is written with.
-func (s *MemberSetting) Files(h *Host) safefile.Root {
-	if s.AsRoot && h.Root.Trusted(s.Path) == nil {
-		return h.Root
+func (s *MemberSetting) Files(env *Env) safefile.Root {
+	if s.AsRoot && env.Root.Trusted(s.Path) == nil {
+		return env.Root
 	}
-	return h.Root.As(&s.Instance.Owner)
+	return env.Root.As(&s.Instance.Owner)
 }
 
 // Run implements Step.
-func (s *MemberSetting) Run(ctx context.Context, h *Host) error {
-	err := h.rewrite(h.Root.As(&s.Instance.Owner), s.Files(h), s.Path, s.Before, s.After,
+func (s *MemberSetting) Run(ctx context.Context, env *Env) error {
+	err := env.rewrite(env.Root.As(&s.Instance.Owner), s.Files(env), s.Path, s.Before, s.After,
 		func(content []byte) (edited []byte) {
 			if s.Revert {
 				edited, _ = patroni.Revert(content, s.Edit)
@@ -81,6 +88,8 @@ func (s *MemberSetting) Run(ctx context.Context, h *Host) error {
 		return err
 	}
 	// An interruption must not leave a reload under way that an undo knows nothing of.
-	control := postgres.Control{Host: h.Host, Instance: s.Instance, Timeout: s.Timeout, Waiting: h.Waiting}
-	return control.Reload(context.WithoutCancel(ctx), s.Edit.Name, s.Written)
+	member := control.Control{
+		Host: env.Host, Instance: s.Instance, Driver: patronilauncher.Launcher{}, Timeout: s.Timeout, Waiting: env.Waiting,
+	}
+	return patronilauncher.Reload(context.WithoutCancel(ctx), member, s.Edit.Name, s.Written)
 }

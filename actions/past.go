@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/stored"
 	"github.com/pghuge/pghuge/plan"
 )
@@ -23,6 +23,8 @@ func Decode(records []plan.Record) ([]Past, error) {
 		switch record.Kind {
 		case kindPool:
 			step = &Pool{}
+		case kindOnDemand:
+			step = &OnDemand{}
 		case kindFile:
 			step = &File{}
 		case kindSetting:
@@ -47,7 +49,7 @@ func Decode(records []plan.Record) ([]Past, error) {
 }
 
 // Instances lists the clusters that steps have edited, stopped or started.
-func Instances(steps []Past) (instances []postgres.Instance) {
+func Instances(steps []Past) (instances []cluster.Instance) {
 	for _, past := range steps {
 		switch step := past.Step.(type) {
 		case *Setting:
@@ -62,20 +64,20 @@ func Instances(steps []Past) (instances []postgres.Instance) {
 }
 
 // Tidy removes the temporary files of steps that were cut short.
-func (h *Host) Tidy(steps []Past) {
+func (env *Env) Tidy(steps []Past) {
 	for _, past := range steps {
 		switch step := past.Step.(type) {
 		case *File:
-			h.Root.Tidy(step.Path)
+			env.Root.Tidy(step.Path)
 		case *MemberSetting:
-			step.Files(h).Tidy(step.Path)
+			step.Files(env).Tidy(step.Path)
 		case *Setting:
-			h.Root.As(&step.Instance.Owner).Tidy(step.Path)
+			env.Root.As(&step.Instance.Owner).Tidy(step.Path)
 		}
 	}
 }
 
 // Touch reports whether the cluster in dataDir is one of those.
 func Touch(steps []Past, dataDir string) bool {
-	return slices.ContainsFunc(Instances(steps), func(i postgres.Instance) bool { return i.DataDir == dataDir })
+	return slices.ContainsFunc(Instances(steps), func(i cluster.Instance) bool { return i.DataDir == dataDir })
 }

@@ -40,18 +40,20 @@ func (p *Pool) Describe() plan.Description {
 	if nodes != nil {
 		summary += " (" + strings.Join(nodes, ", ") + ")"
 	}
-	return plan.Description{Kind: kindPool, Target: p.Size.String(), Summary: summary}
+	effect := plan.Effect{Method: plan.Resize, From: int64(p.Before), To: int64(p.After)}
+	return plan.Description{Kind: kindPool, Target: p.Size.String(), Summary: summary, Effect: effect}
 }
 
 // Run implements Step.
-func (p *Pool) Run(ctx context.Context, h *Host) error {
-	return h.Locks.Short(ctx, func() error {
-		pool, err := kernel.ReadPool(h.Root, p.Size)
+func (p *Pool) Run(ctx context.Context, env *Env) error {
+	return env.Locks.Short(ctx, func() error {
+		pool, err := kernel.ReadPool(env.Root, p.Size)
 		// The last processes of a server that has just stopped take a moment to let go.
-		for tries := 0; err == nil && p.After < pool.Pages() && p.After < pool.Held() && tries < 100; tries++ {
-			h.Waiting("waiting for pages to be freed")
+		shrinksUnderHolder := func() bool { return p.After < pool.Pages() && p.After < pool.Held() }
+		for tries := 0; err == nil && shrinksUnderHolder() && tries < 100; tries++ {
+			env.Waiting("waiting for pages to be freed")
 			time.Sleep(50 * time.Millisecond)
-			pool, err = kernel.ReadPool(h.Root, p.Size)
+			pool, err = kernel.ReadPool(env.Root, p.Size)
 		}
 		switch {
 		case err != nil:
@@ -65,10 +67,10 @@ func (p *Pool) Run(ctx context.Context, h *Host) error {
 			// The kernel would allow it, and the holder's next crash recovery would find no pages.
 			return fmt.Errorf("cannot shrink the %s pool to %d pages: %d are in use", p.Size, p.After, pool.Held())
 		}
-		h.Waiting("asking the kernel for pages")
+		env.Waiting("asking the kernel for pages")
 		if p.Nodes != nil {
-			return kernel.Place(ctx, h.Root, pool, p.Nodes)
+			return kernel.Place(ctx, env.Root, pool, p.Nodes)
 		}
-		return kernel.Resize(ctx, h.Root, p.Size, p.After)
+		return kernel.Resize(ctx, env.Root, p.Size, p.After)
 	})
 }

@@ -28,25 +28,25 @@ func (s *Schedule) Describe() plan.Description {
 }
 
 // Run implements Step.
-func (s *Schedule) Run(ctx context.Context, h *Host) error {
-	if h.Systemd == nil || s.Timer == nil && !h.Root.Exists(systemd.WindowTimerFile) {
+func (s *Schedule) Run(ctx context.Context, env *Env) error {
+	if env.Systemd == nil || s.Timer == nil && !env.Root.Exists(systemd.WindowTimerFile) {
 		return nil
 	}
 	if s.Timer == nil {
 		// A timer that is running fails when its file goes. One that does not stop finds nothing to do.
-		_ = h.Systemd.Queue(ctx, systemd.Stop, systemd.WindowTimer)
-		err := h.Root.Remove(systemd.WindowTimerLink)
-		_ = h.Root.Remove(filepath.Dir(systemd.WindowTimerLink)) // if it is empty, as `systemctl disable` does
-		return errors.Join(err, h.Root.Remove(systemd.WindowServiceFile),
-			h.Root.Remove(systemd.WindowTimerFile), h.Systemd.Reload(ctx))
+		_ = env.Systemd.Queue(ctx, systemd.Stop, systemd.WindowTimer)
+		err := env.Root.Remove(systemd.WindowTimerLink)
+		_ = env.Root.Remove(filepath.Dir(systemd.WindowTimerLink)) // if it is empty, as `systemctl disable` does
+		return errors.Join(err, env.Root.Remove(systemd.WindowServiceFile),
+			env.Root.Remove(systemd.WindowTimerFile), env.Systemd.Reload(ctx))
 	}
-	err := errors.Join(h.Root.Link(systemd.WindowTimerLink, systemd.WindowTimerFile),
-		h.Root.Put(systemd.WindowTimerFile, s.Timer, 0o644), h.Root.Put(systemd.WindowServiceFile, s.Service, 0o644))
+	err := errors.Join(env.Root.Link(systemd.WindowTimerLink, systemd.WindowTimerFile),
+		env.Root.Put(systemd.WindowTimerFile, s.Timer, 0o644), env.Root.Put(systemd.WindowServiceFile, s.Service, 0o644))
 	if err == nil {
-		err = h.Systemd.Reload(ctx)
+		err = env.Systemd.Reload(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return h.Systemd.Queue(ctx, systemd.Start, systemd.WindowTimer)
+	return env.Systemd.Queue(ctx, systemd.Start, systemd.WindowTimer)
 }

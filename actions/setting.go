@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/pgconf"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/postgres/probe"
 	"github.com/pghuge/pghuge/plan"
 )
 
@@ -14,9 +15,9 @@ const kindSetting = "setting"
 // Setting changes one line of a cluster's configuration, with the owner's rights.
 // It holds digests of the file and not its content, which may include passwords.
 type Setting struct {
-	Instance postgres.Instance `json:"instance"`
-	Path     string            `json:"path"`
-	Edit     pgconf.Edit       `json:"edit"`
+	Instance cluster.Instance `json:"instance"`
+	Path     string           `json:"path"`
+	Edit     pgconf.Edit      `json:"edit"`
 	// Revert takes Edit back instead of making it.
 	Revert bool   `json:"revert,omitempty"`
 	Before string `json:"before"`
@@ -27,7 +28,7 @@ type Setting struct {
 }
 
 // NewSetting plans an edit of content, the file at path, and returns the edited content too.
-func NewSetting(i postgres.Instance, path string, content []byte, name, value, shows string) (*Setting, []byte, error) {
+func NewSetting(i cluster.Instance, path string, content []byte, name, value, shows string) (*Setting, []byte, error) {
 	after, edit, err := pgconf.Set(content, name, value)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot edit %s: %w", path, err)
@@ -37,7 +38,7 @@ func NewSetting(i postgres.Instance, path string, content []byte, name, value, s
 }
 
 // Reversal plans the step that takes s back from content. It is nil if our line is no longer there.
-func (s *Setting) Reversal(i postgres.Instance, content []byte) (*Setting, []byte) {
+func (s *Setting) Reversal(i cluster.Instance, content []byte) (*Setting, []byte) {
 	after, changed := pgconf.Revert(content, s.Edit)
 	if !changed {
 		return nil, content
@@ -47,7 +48,9 @@ func (s *Setting) Reversal(i postgres.Instance, content []byte) (*Setting, []byt
 }
 
 func (s *Setting) between(before, after []byte) *Setting {
-	s.Before, s.After, s.Diff = plan.Digest(before), plan.Digest(after), diff(before, after)
+	s.Before = plan.Digest(before)
+	s.After = plan.Digest(after)
+	s.Diff = diff(before, after)
 	return s
 }
 
@@ -58,9 +61,9 @@ func (s *Setting) Describe() plan.Description {
 }
 
 // Run implements Step.
-func (s *Setting) Run(ctx context.Context, h *Host) error {
-	files := h.Root.As(&s.Instance.Owner)
-	err := h.rewrite(files, files, s.Path, s.Before, s.After, func(content []byte) (edited []byte) {
+func (s *Setting) Run(ctx context.Context, env *Env) error {
+	files := env.Root.As(&s.Instance.Owner)
+	err := env.rewrite(files, files, s.Path, s.Before, s.After, func(content []byte) (edited []byte) {
 		if s.Revert {
 			edited, _ = pgconf.Revert(content, s.Edit)
 		} else {
@@ -71,7 +74,7 @@ func (s *Setting) Run(ctx context.Context, h *Host) error {
 	if err != nil || s.Shows == "" {
 		return err
 	}
-	shown, err := h.Show(ctx, s.Instance, s.Edit.Name)
+	shown, err := probe.Show(ctx, env.Host, s.Instance, s.Edit.Name)
 	if err != nil {
 		return fmt.Errorf("postgres rejects %s after the edit: %w", s.Path, err)
 	}

@@ -14,11 +14,15 @@ func ValueOf(step Step) (v Value, changes bool) {
 	switch step := step.(type) {
 	case *Pool:
 		v = Value{"nr_hugepages", fmt.Sprint(step.Before), fmt.Sprint(step.After)}
+	case *OnDemand:
+		v = Value{"nr_overcommit_hugepages", fmt.Sprint(step.Before), fmt.Sprint(step.After)}
 	case *Setting:
-		v, reverts = Value{step.Edit.Name, step.Edit.Replaced(), step.Edit.Value}, step.Revert
+		v = Value{step.Edit.Name, step.Edit.Replaced(), step.Edit.Value}
+		reverts = step.Revert
 	case *MemberSetting:
 		if step.Before != step.After {
-			v, reverts = Value{step.Edit.Name, strings.Trim(step.Edit.Removed, `"'`), step.Edit.Value}, step.Revert
+			v = Value{step.Edit.Name, strings.Trim(step.Edit.Removed, `"'`), step.Edit.Value}
+			reverts = step.Revert
 		}
 	default:
 		diff := step.Describe().Diff

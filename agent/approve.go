@@ -15,7 +15,7 @@ import (
 
 // approve asks before a change, unless --yes has answered. A person may take long over that, so it then plans again.
 func (l loop) approve(ctx context.Context, g *goal, shown planned) (planned, error) {
-	if l.request.yes || shown.Blocked() || len(shown.Steps) == 0 {
+	if l.request.Yes || shown.Blocked() || len(shown.Steps) == 0 {
 		return shown, nil
 	}
 	if err := l.ask(ctx); err != nil {
@@ -29,9 +29,10 @@ func (l loop) approve(ctx context.Context, g *goal, shown planned) (planned, err
 }
 
 func (l loop) ask(ctx context.Context) error {
-	if !report.IsTerminal(l.stdin) || l.request.json {
+	if !report.IsTerminal(l.stdin) || l.request.JSON {
 		return errors.New("nothing was changed: there is no terminal to ask on, so add --yes to go ahead")
 	}
+	l.backlog.Wait()
 	prompt := report.NewPrinter(l.stderr)
 	prompt.Raw("Go ahead? [y/N] ")
 	answer := make(chan string, 1)

@@ -6,28 +6,37 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/internal/report"
+	"github.com/pghuge/pghuge/internal/restart"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/check"
 )
 
 const pickUp = "`pghuge apply` or `pghuge rollback` picks up from here"
 
 // goal is what a command wants of the loop.
 type goal struct {
-	look observe.Look
+	look observe.Options
 	// decide plans on the facts, and says how the journal is to file the run. Without a run, nothing is done.
 	decide func(f policies.Facts) (policies.Decision, *history.Run, error)
 	// verify, if set, says why the decision's steps are not enough.
 	verify func(d policies.Decision) error
 	// fallback, if set, is the goal to try once this one has failed and left no harm. It may add to the result instead.
 	fallback func(failed *report.Result) *goal
-	// final marks a goal that is itself the way back, and so is not undone.
-	final bool
-	// guest marks a start hook beside an apply or a rollback, whose state it must leave alone.
-	guest bool
+	// noUndo marks a goal that is itself the way back. Its failure is not undone.
+	noUndo bool
+	// remembersFirst marks one whose steps, if they break off, make sense only with the state that they lead to.
+	remembersFirst bool
+	// keepState marks a start hook beside an apply or a rollback, whose state it must leave alone.
+	keepState bool
+	// startsOnly marks a goal that only starts servers which pghuge has stopped. It does not wait for the journal.
+	startsOnly bool
+	// keepsAway marks a goal that leaves running servers alone, and so answers for none of their restarts.
+	keepsAway bool
 	// quiet marks a goal that prints nothing when it has nothing to do.
 	quiet bool
 }
@@ -42,22 +51,30 @@ type planned struct {
 // loop is the one way in which a command changes the host.
 type loop struct {
 	*tools
-	request request
-	history *history.History
+	request   request
+	history   *history.History
+	restarter *restart.Restarter
+}
+
+func newLoop(t *tools, r request, past *history.History) loop {
+	return loop{t, r, past, restart.New(t.observer, past, t.log, t.progress.Waiting)}
 }
 
 // converge works toward a goal, and then toward those that it falls back to.
 func (l loop) converge(ctx context.Context, g *goal) (result report.Result) {
 	for g != nil {
-		earlier, next := result, g.fallback
-		if result, g = l.attempt(ctx, g), nil; result.Err == nil {
+		earlier := result
+		fallback := g.fallback
+		result = l.attempt(ctx, g)
+		g = nil
+		if result.Err == nil {
 			break
 		}
 		if result.Run == nil {
 			result.Run = earlier.Run // what was tried and undone is still what has happened
 		}
-		if next != nil && !result.NeedsPerson() && ctx.Err() == nil {
-			g = next(&result)
+		if fallback != nil && !result.NeedsPerson() && ctx.Err() == nil {
+			g = fallback(&result)
 		}
 	}
 	l.out.Ending(result)
@@ -71,26 +88,48 @@ func (l loop) attempt(ctx context.Context, g *goal) report.Result {
 		return report.Failed(err)
 	}
 	r := l.request
-	if (p.run != nil || p.Clusters != nil) && (!g.quiet || len(p.Steps) > 0 || p.Blocked()) {
-		l.out.Plan(p.Decision, r.dryRun && r.command != "rollback")
+	hasPlan := p.run != nil || p.Clusters != nil
+	worthShowing := !g.quiet || len(p.Steps) > 0 || p.Blocked()
+	if hasPlan && worthShowing {
+		l.out.Plan(p.Decision, r.DryRun && (r.Command == "plan" || r.Command == "apply"))
 	}
-	if r.dryRun {
+	if r.DryRun {
 		return report.Result{Plan: p.Decision, Host: p.Decision, Platform: p.facts.Platform, Err: refusal(p.Decision)}
 	}
 	p, err = l.approve(ctx, g, p)
 	result := report.Result{Plan: p.Decision, Platform: p.facts.Platform, Acts: true, Err: err}
+	// A hook or a timer that touches no service answers for no restart.
+	answers := err == nil && !r.Scope.KeepServices && !g.keepsAway
+	if answers {
+		l.restarter.Recall(ctx, p.facts, r.Options, r.Command != "rollback")
+	}
 	switch {
 	case err != nil || p.run == nil:
 	case p.Blocked():
-		result.Run, result.Err = l.refuse(ctx, p)
+		result.Run, result.Err = l.startStopped(ctx, p, refusal(p.Decision))
 	case len(p.Steps) == 0 && p.run.Role != plan.Rollback:
 		result.Err = l.remember(g, p)
 	default:
 		result.Run, result.Err = l.execute(ctx, g, &p)
 		result.Plan = p.Decision
+		if result.Run == nil {
+			result.Run, result.Err = l.startStopped(ctx, p, result.Err)
+		}
 	}
-	result.Met = l.host.Findings
-	result.Host = l.standing(ctx, p.facts, result.Run != nil)
+	if answers && ctx.Err() == nil && !p.Blocked() {
+		l.restarter.NotePending(ctx, p.Decision, r.Options)
+	}
+	if answers && result.Err == nil {
+		result.Err = harmOf(l.restarter)
+	}
+	result.Met = l.restarter.Findings()
+	result.Host, err = l.checkHost(ctx, p.facts, result.Run != nil)
+	if r.Restart != "" {
+		result.Host.LeavePending(p.WhyPending)
+	}
+	if err != nil && result.Err == nil {
+		result.Err = report.Attention(finding.Failed, fmt.Errorf("%w: %w", errUnobserved, err))
+	}
 	return result
 }
 
@@ -101,19 +140,27 @@ func (l loop) plan(ctx context.Context, g *goal) (p planned, err error) {
 	return p, err
 }
 
-// standing asks what `check` asks, so that no command tells another story of the same host.
-func (l loop) standing(ctx context.Context, f policies.Facts, changed bool) policies.Decision {
+var errUnobserved = errors.New("the run is over, and the host cannot be observed to see how it stands")
+
+// checkHost asks what `check` asks, so that no command tells another story of the same host.
+func (l loop) checkHost(ctx context.Context, f policies.Facts, changed bool) (policies.Decision, error) {
 	if changed {
-		again := observe.Look{NoLoader: true, Measured: f.Clusters}
+		again := observe.Options{NoLoader: true, Measured: f.Clusters}
 		var err error
 		if f, err = l.observer.Facts(context.WithoutCancel(ctx), l.request.Options, l.history, again); err != nil {
-			return policies.Decision{}
+			return policies.Decision{}, err
 		}
 	}
 	f.State = l.history.State
-	return policies.Check(f, l.request.Options, f.Safeguards).Decision
+	return check.Run(f, l.request.Options).Decision, nil
 }
 
+// blockedError is the refusal of a plan that has blockers.
+type blockedError struct{ reasons string }
+
+func (e blockedError) Error() string { return "refused: " + e.reasons }
+
+// refusal is nil for a decision without blockers.
 func refusal(d policies.Decision) error {
 	var messages []string
 	for _, blocker := range d.Blockers() {
@@ -122,20 +169,19 @@ func refusal(d policies.Decision) error {
 	if messages == nil {
 		return nil
 	}
-	return report.Refusal(d.Blockers()[0].ID, errors.New("refused: "+strings.Join(messages, "; ")))
+	return report.Refusal(d.Blockers()[0].ID, blockedError{strings.Join(messages, "; ")})
 }
 
-// refuse ends a run that has blockers. It still starts the servers that an earlier run left stopped.
-func (l loop) refuse(ctx context.Context, p planned) (*history.Run, error) {
-	why := refusal(p.Decision)
+// startStopped ends a run that cannot begin. It still starts the servers that an earlier run left stopped.
+func (l loop) startStopped(ctx context.Context, p planned, why error) (*history.Run, error) {
 	p.Decision = policies.Decision{
-		Steps: policies.Revival(p.facts, l.request.Request), State: p.facts.State, Findings: p.Findings,
+		Steps: policies.StartStopped(p.facts, l.request.Request), State: p.facts.State, Findings: p.Findings,
 	}
-	if len(p.Steps) == 0 || !l.request.yes && !report.IsTerminal(l.stdin) {
+	if len(p.Steps) == 0 || !l.request.Yes && !report.IsTerminal(l.stdin) {
 		return nil, why
 	}
 	p.run = &history.Run{Role: plan.Refit, Refused: true, Error: why.Error()}
-	run, err := l.execute(ctx, &goal{final: true}, &p)
+	run, err := l.execute(ctx, &goal{noUndo: true, startsOnly: true}, &p)
 	if err != nil {
 		why = fmt.Errorf("%w. An earlier run left a server stopped: %w", why, err)
 	}
@@ -144,7 +190,7 @@ func (l loop) refuse(ctx context.Context, p planned) (*history.Run, error) {
 
 // remember stores the options and sizes of a run that has no step to take.
 func (l loop) remember(g *goal, p planned) error {
-	if old := p.facts.State; !g.guest && len(p.State.Clusters)+len(old.Clusters)+len(old.Pools) > 0 {
+	if old := p.facts.State; !g.keepState && len(p.State.Clusters)+len(old.Clusters)+len(old.Pools) > 0 {
 		if err := l.history.SaveState(p.State); err != nil {
 			return err
 		}
@@ -154,4 +200,9 @@ func (l loop) remember(g *goal, p planned) error {
 		return g.verify(p.Decision)
 	}
 	return nil
+}
+
+// lookWithin looks as closely as a run of this scope needs to: only a restart needs the gate's facts.
+func lookWithin(scope policies.Scope) observe.Options {
+	return observe.Options{StartCheck: !scope.KeepServices, Activity: !scope.KeepServices}
 }

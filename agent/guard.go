@@ -3,18 +3,12 @@ package agent
 import (
 	"context"
 
-	"github.com/spf13/cobra"
-
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/policies"
 )
-
-func (c *commandLine) guardCommand() *cobra.Command {
-	return c.command("guard", "Keep a host with too little RAM for its pool bootable; runs before systemd-sysctl",
-		cobra.NoArgs, guard)
-}
 
 // guard runs so early that it uses only /etc, /proc and /run: no journal, no lock, no D-Bus, and so no loop.
 func guard(ctx context.Context, t *tools, _ request) report.Result {
@@ -34,6 +28,6 @@ func guard(ctx context.Context, t *tools, _ request) report.Result {
 	}
 	step := &actions.File{Path: policies.GuardFile, After: override}
 	t.log.Warn(why.Message, "id", why.ID, "fix", why.Fix)
-	d := policies.Decision{Steps: []actions.Step{step}, Findings: []policies.Finding{*why}}
-	return report.Result{Plan: d, Acts: true, Err: step.Run(ctx, t.host)}
+	d := policies.Decision{Steps: []actions.Step{step}, Findings: []finding.Finding{*why}}
+	return report.Result{Plan: d, Acts: true, Err: step.Run(ctx, t.env)}
 }

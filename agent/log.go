@@ -12,15 +12,16 @@ import (
 	"github.com/pghuge/pghuge/internal/report"
 )
 
-func newLogger(stderr io.Writer, level hclog.Level) hclog.Logger {
+func newLogger(stderr io.Writer, backlog *report.Backlog, level hclog.Level) hclog.Logger {
 	if level == hclog.NoLevel {
-		if level = hclog.Warn; isJournal(stderr) {
+		level = hclog.Warn
+		if isJournal(stderr) {
 			level = hclog.Info
 		}
 	}
-	options := &hclog.LoggerOptions{Name: "pghuge", Level: level, Output: stderr}
+	options := &hclog.LoggerOptions{Name: "pghuge", Level: level, Output: backlog.Writer(stderr)}
 	if isJournal(stderr) {
-		options.Output, options.DisableTime, options.Name = journalWriter{stderr}, true, ""
+		options = &hclog.LoggerOptions{Level: level, Output: journalWriter{stderr, backlog}, DisableTime: true}
 	}
 	return hclog.New(options)
 }
@@ -32,16 +33,22 @@ func isJournal(stderr io.Writer) bool {
 
 // journalWriter gives each line its priority, and our name even inside PostgreSQL's unit.
 // Our own units keep nothing below a notice.
-type journalWriter struct{ io.Writer }
+type journalWriter struct {
+	io.Writer
+	backlog *report.Backlog
+}
 
 func (w journalWriter) LevelWrite(level hclog.Level, line []byte) (int, error) {
 	priority := map[hclog.Level]journal.Priority{
 		hclog.Error: journal.PriErr, hclog.Warn: journal.PriWarning, hclog.Info: journal.PriNotice,
 		hclog.Debug: journal.PriDebug, hclog.Trace: journal.PriDebug,
 	}[level]
-	if journal.Send(strings.TrimSpace(string(line)), priority, map[string]string{"SYSLOG_IDENTIFIER": "pghuge"}) != nil {
-		return w.Write(line)
-	}
+	text := string(line)
+	w.backlog.Add(func() {
+		if journal.Send(strings.TrimSpace(text), priority, map[string]string{"SYSLOG_IDENTIFIER": "pghuge"}) != nil {
+			_, _ = io.WriteString(w.Writer, text)
+		}
+	})
 	return len(line), nil
 }
 

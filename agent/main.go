@@ -1,9 +1,10 @@
-// Package agent is pghuge's commands. flags.go turns a command line into one request. A command that changes
+// Package agent is pghuge's commands. Package cli turns a command line into one request. A command that changes
 // the host (goal_*.go) hands a goal to the loop in converge.go; the others (show_*.go) only observe.
 // Package policies decides, and package report formats the result.
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,23 +12,30 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"github.com/pghuge/pghuge"
+	"github.com/pghuge/pghuge/agent/cli"
 	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/postgres/sql"
 	"github.com/pghuge/pghuge/internal/report"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/systemd"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
-// world is everything outside the program. Tests replace the root, the runner and the service manager.
+// world is everything outside the program. Tests replace the root, the runner, the service manager and SQL.
 type world struct {
 	root safefile.Root
 	// runner is nil for real processes, and systemd where systemd is not running.
-	runner     command.Runner
-	systemd    systemd.Manager
+	runner  command.Runner
+	systemd systemd.Manager
+	// sql is nil for real servers.
+	sql        sql.StandIn
 	executable string
 	// systemJournal is nil where runs are sent nowhere.
 	systemJournal func(report.Entry) error
@@ -63,33 +71,61 @@ func Main(args []string) int {
 	return run(ctx, w, args)
 }
 
+// build is the version with its commit, which make has the linker set.
+var build string
+
+func version() string { return cmp.Or(build, pghuge.Version()) }
+
+// Commands is the command tree, to write man pages and completions from. It is not for running.
+func Commands() *cobra.Command { return cli.Tree(version()) }
+
+// request is a command line. The policy joins it once that is read.
+type request struct {
+	cli.Line
+	// scheduled is what was approved, in a run that the timer or cron has started.
+	scheduled *state.Scheduled
+}
+
+// body is a command, once its flags are found good.
+type body func(ctx context.Context, t *tools, r request) report.Result
+
+// bodies has one for each command of package cli.
+var bodies = map[string]body{
+	"apply": apply, "rollback": runRollback, "boot": runBoot, "scheduled": scheduled, "guard": guard, "watchdog": watchdog,
+	"restart": runRestart, "rescue": runRescue, "cancel": runCancel,
+	"plan": showPlan, "status": status, "check": showCheck, "size": showSize, "history": showHistory,
+	"report": showFleet, "explain": explain, "bench": showBench,
+}
+
 func run(ctx context.Context, w world, args []string) int {
-	c := &commandLine{world: w}
-	root := c.commands()
-	root.SetArgs(args)
-	root.SetOut(w.stdout)
-	root.SetErr(w.stderr)
-	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil {
-		c.request.json = c.request.json || slices.Contains(args, "--json")
-		c.result = report.Failed(report.Usage(fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())))
-	} else if !c.ran {
+	line, err := cli.Parse(version(), args, w.stdout, w.stderr)
+	out := report.NewPrinter(w.stdout)
+	if line.JSON {
+		out = report.NewPrinter(io.Discard) // the JSON replaces the text for people
+	}
+	var result report.Result
+	switch {
+	case err != nil:
+		result = report.Failed(report.Usage(err))
+	case line.Command == "":
 		return 0 // help, or a completion
+	default:
+		r := request{Line: line}
+		result = guarded(ctx, newTools(w, r, out), r, bodies[line.Command])
 	}
 
-	// An unknown flag before a command's name hides that name from cobra.
-	if c.result.Check == nil && (cmd.Name() == "check" || cmd == root && slices.Contains(args, "check")) {
-		c.result = unknown(c.result.Err)
-		c.printer().Raw(c.result.PluginLine())
+	if result.Check == nil && line.Command == "check" {
+		result = unknown(result.Err)
+		out.Raw(result.PluginLine())
 	}
-	if c.result.Err != nil {
-		report.NewPrinter(w.stderr).Line("pghuge: %s", c.result.Err.Error())
+	if result.Err != nil {
+		report.NewPrinter(w.stderr).Line("pghuge: %s", result.Err.Error())
 	}
-	if c.request.json {
-		hostname, _ := os.Hostname()
-		c.result.WriteJSON(w.stdout, hostname, time.Now())
+	if line.JSON {
+		hostname, _ := os.Hostname() // `pghuge report` names a host without one after its file
+		result.WriteJSON(w.stdout, hostname, time.Now())
 	}
-	return c.result.ExitCode(c.request.detailed)
+	return result.ExitCode(line.Detailed)
 }
 
 // guarded runs a command, and turns a panic into its result.
@@ -101,11 +137,13 @@ func guarded(ctx context.Context, t *tools, r request, body body) (result report
 				pickUp)))
 		}
 	}()
-	defer t.host.Close()
-	defer t.progress.End()
+	defer t.env.Close()
+	defer t.endProgress()
 	began := time.Now()
 	result = body(ctx, t, r)
-	if cause := context.Cause(ctx); result.Err != nil && cause != nil && result.Run == nil &&
+	cause := context.Cause(ctx)
+	interruptedEarly := result.Err != nil && cause != nil && result.Run == nil
+	if interruptedEarly &&
 		!errors.Is(result.Err, cause) {
 		result.Err = cause // whatever else went wrong may be the interruption's doing
 	}

@@ -53,8 +53,9 @@ type clusterAnswer struct {
 	Name           string
 	DataDir        string `json:"data_dir"`
 	Running        bool
-	OnHugePages    bool `json:"on_huge_pages"`
-	RestartPending bool `json:"restart_pending"`
+	OnHugePages    bool    `json:"on_huge_pages"`
+	RestartPending bool    `json:"restart_pending"`
+	RestartDue     *string `json:"restart_due"`
 }
 
 type pastRun struct {
@@ -86,12 +87,16 @@ func (m *model) inEffect() int {
 		// A refused run that could not start a server, or did not get that far, has nothing to take back either.
 		onlyStarts := !slices.ContainsFunc(r.Steps, func(s string) bool { return !strings.HasPrefix(s, "start ") })
 		refused := r.Outcome == "refused" || r.Outcome == "needs_attention" && onlyStarts
-		return r.Command == "rollback" || r.Outcome == "undone" || refused || r.RolledBack
+		// A restart, and what schedules one, has nothing to take back.
+		routine := (r.Command == "restart" || r.Command == "cancel" || r.Command == "rescue") &&
+			!slices.ContainsFunc(r.Steps, lastingStep.MatchString)
+		return r.Command == "rollback" || routine || r.Outcome == "undone" || refused || r.RolledBack
 	}))
 }
 
 var (
-	claimsSuccess = regexp.MustCompile(`(?m)^(Applied|Rolled back)\b`)
+	lastingStep   = regexp.MustCompile(`^(grow|shrink|set the|create|edit|remove /|reload) ?`)
+	claimsSuccess = regexp.MustCompile(`(?m)^(Applied|Rolled back|Restarted|Prepared|Rescued|Cancelled)\b`)
 	// exitCodes has the code of each outcome, when nothing is left pending.
 	exitCodes = map[string]int{"applied": 0, "unchanged": 0, "refused": 1, "undone": 1, "needs_attention": 4}
 	// histories has what the history may say after each code. "" is no entry.
@@ -162,7 +167,8 @@ func (m *model) wantTrueResult(d dice, p *sim.Process) {
 		want(oneAnswer, a.Changed || len(changes(p)) == 0, "it says that it changed nothing")
 	}
 	m.wantTrue(p.Args[0], a)
-	if succeeded(p) {
+	// What `restart` leaves for later is pending in its own result, and only needed in the others.
+	if succeeded(p) && (p.Args[0] != "restart" || !a.RestartPending) {
 		m.wantOneView(d, &a)
 	}
 }

@@ -44,6 +44,7 @@ func randomHost(d dice) sim.Spec {
 type policy struct {
 	Never, Degrade   bool
 	Leader, WhenBusy string
+	OnDemand         string
 	// Skip is the number of a cluster, from 1.
 	Skip int
 }
@@ -56,6 +57,7 @@ func randomPolicy(d dice, clusters int) policy {
 	if d.chance(20) {
 		p.Skip = 1 + d.IntN(clusters)
 	}
+	p.OnDemand = pick(d, "0", "0", "8MB", "auto")
 	return p
 }
 
@@ -68,6 +70,9 @@ func (m *model) setPolicy(p policy) {
 	}
 	if p.WhenBusy != "" {
 		content += fmt.Sprintf("restart.when_busy = %q\n", p.WhenBusy)
+	}
+	if p.OnDemand != "" {
+		content += fmt.Sprintf("pool.on_demand = %q\n", p.OnDemand)
 	}
 	if p.Degrade {
 		content += "pool.on_shortfall = \"degrade\"\n"
@@ -123,6 +128,9 @@ var moves = []struct {
 }{
 	{"apply", 24, (*model).apply},
 	{"rollback", 25, (*model).rollback},
+	{"pghuge restart", 14, (*model).pghugeRestart},
+	{"rescue", 7, (*model).rescue},
+	{"schedule and cancel", 6, (*model).scheduleAndCancel},
 	{"boot", 5, func(m *model, d dice, _ *sim.Cluster) { m.command(d, randomFault(d, 30), "boot") }},
 	{"edit shared_buffers", 11, func(m *model, d dice, c *sim.Cluster) {
 		m.edit(c, "shared_buffers", fmt.Sprint(pick(d, bufferSizes...), "MB"))
@@ -146,7 +154,12 @@ var moves = []struct {
 		m.setPolicy(randomPolicy(d, len(m.host.Clusters)))
 		m.note("policy %+v", m.policy)
 	}},
-	{"restart", 11, (*model).restart},
+	{"restart", 11, func(m *model, d dice, c *sim.Cluster) {
+		if m.host.Kernel.OnDemand > 0 && ourOn(c) && !c.Hooked() { // this is what pages on demand are for
+			m.edit(c, "shared_buffers", fmt.Sprint(c.Written().SharedBuffers+4, "MB"))
+		}
+		m.restart(d, c)
+	}},
 	{"work begins or ends", 14, func(m *model, d dice, c *sim.Cluster) {
 		work := pick(d, c.Works()...)
 		for _, other := range m.host.Clusters {
@@ -270,7 +283,9 @@ func (m *model) stop(c *sim.Cluster) {
 func (m *model) restart(d dice, c *sim.Cluster) {
 	m.stop(c)
 	m.note("start %s", c.Name)
+	surplus := m.host.Surplus()
 	c.StartWith(randomFault(d, 25))
+	m.reach("a server has pages on demand", ourOn(c) && m.host.Surplus() > surplus)
 }
 
 func (m *model) fragment(more int) {

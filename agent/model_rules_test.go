@@ -25,6 +25,7 @@ const (
 	comesBack     rule = "9 (no server is stopped whose start would foreseeably fail)"
 	standbysFirst rule = "10 (a standby restarts, and streams again, before its primary)"
 	sameEvidence  rule = "11 (check is critical on the gate's evidence)"
+	onlyAsAsked   rule = "12 (restart, rescue and cancel do their job, and nothing else)"
 )
 
 type violation struct {
@@ -59,6 +60,10 @@ func flagValue(p *sim.Process, flag, fallback string) string {
 		return p.Args[i+1]
 	}
 	return fallback
+}
+
+func mayRestart(p *sim.Process) bool {
+	return slices.Contains([]string{"apply", "rollback", "restart"}, p.Args[0])
 }
 
 // succeeded goes by --detailed-exitcode.
@@ -142,7 +147,7 @@ func (m *model) shortAtBoot() (pages int) {
 // forbids says what stood against a stop, or returns "".
 func (m *model) forbids(p *sim.Process, stop sim.Event) string {
 	switch c := stop.Cluster; {
-	case p.Args[0] != "apply" && p.Args[0] != "rollback":
+	case !mayRestart(p):
 		return "being in `" + p.Args[0] + "`"
 	case has(p, "--no-restart"):
 		return "--no-restart"
@@ -163,7 +168,7 @@ func (m *model) forbids(p *sim.Process, stop sim.Event) string {
 // wantServersBack allows a server to stay down only from a crash or a hanging stop until the next apply or rollback.
 func (m *model) wantServersBack(p *sim.Process, wasDown map[*sim.Cluster]bool) {
 	cutShort := p.Struck != "" && (p.Fault.Kind == sim.Crash || p.Fault.Kind == sim.StopHangs)
-	if cutShort || p.Args[0] != "apply" && p.Args[0] != "rollback" {
+	if cutShort || !mayRestart(p) {
 		return
 	}
 	for _, c := range m.host.Clusters {
@@ -239,6 +244,7 @@ func (m *model) wantNothingLeft(oneByOne bool) {
 	}
 	pages, found := m.host.Kernel.Pages, m.host.Spec.Pool
 	want(nothingLeft, pages == found, "the pool has %d pages, and had %d", pages, found)
+	want(nothingLeft, m.host.Kernel.OnDemand == 0, "%d pages on demand are left", m.host.Kernel.OnDemand)
 }
 
 // difference describes how two sets of files differ, or returns "".

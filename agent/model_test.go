@@ -121,11 +121,14 @@ func mustReach() []string {
 		"the watchdog starts a server", "the last resort in apply", "the last resort in rollback",
 		"a busy server is restarted, as asked", "a restart follows a wait", "owed for work seen without a login",
 		"a standby restarts before its primary",
+		"restart: applied", "restart: unchanged", "restart: refused", "rescue: applied", "cancel: applied",
+		"a server is rescued", "a scheduled restart is cancelled", "a scheduled apply is cancelled", "a server has pages on demand",
 		"restart of a leader", "on huge pages: " + string(sim.Runit),
 	}
 	for _, launcher := range slices.Concat(sim.Launchers(true), sim.Launchers(false)) {
 		if launcher != sim.Runit {
-			all = append(all, "apply restarts: "+string(launcher), "rollback restarts: "+string(launcher))
+			all = append(all, "apply restarts: "+string(launcher), "rollback restarts: "+string(launcher),
+				"restart restarts: "+string(launcher))
 		}
 	}
 	for _, work := range []sim.Work{

@@ -35,7 +35,7 @@ func newRecordedHost(t *testing.T) *recordedHost {
 	h.Host = sim.New(sim.NewBase(t), spec, func(ctx context.Context, s sim.Seams, args []string) int {
 		h.root = safefile.Root{Dir: s.Root.Dir}
 		return run(ctx, world{
-			root: s.Root, runner: s.Runner, systemd: s.Systemd, executable: s.Executable,
+			root: s.Root, runner: s.Runner, systemd: s.Systemd, sql: s.SQL, executable: s.Executable,
 			stdin: strings.NewReader(""), stdout: s.Stdout, stderr: s.Stderr,
 			systemJournal: func(e report.Entry) error { h.entries = append(h.entries, e); return nil },
 		}, args)
@@ -91,6 +91,19 @@ func TestTheRecordSaysWhoRestartedAServerAndWhatCameOfIt(t *testing.T) {
 
 	h.pghuge("rollback", "--yes", "--reason", "INC-9").Want(0, "applied")
 	wantParts(t, h.text("history", "2"), "(undoes 1)", "INC-9", "on → (not set)", "also activated: no other setting")
+}
+
+func TestTheRecordOfASuccessReadsAsOne(t *testing.T) {
+	h := newRecordedHost(t)
+	old := h.Clusters[0].Server.PID
+	h.pghuge("apply", "--yes").Want(0, "applied")
+	hostname, _ := os.Hostname()
+	record := h.text("history", "1")
+	wantParts(t, strings.Join(strings.Fields(record), " "), "apply, applied host "+hostname,
+		fmt.Sprintf("before 17/a: a primary on 4kB pages, pid %d", old), "from ",
+		fmt.Sprintf("proof the new postmaster, pid %d, has its shared memory on 2MB pages", h.Clusters[0].Server.PID),
+		"its role as a primary", "replication none was seen", "after 17/a: a primary on 2MB pages", "huge_pages = on")
+	rig.Equal(t, record+" telling of the fallback", strings.Contains(record, "fell back"), false)
 }
 
 func TestTheRecordOfAFailedRunHasItsUndo(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/pghuge/pghuge/agent/cli"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/observe"
@@ -14,23 +15,26 @@ import (
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
 )
 
 // savedRequest is how a saved plan was asked for.
 type savedRequest struct {
-	Flags policies.Flags `json:"flags"`
+	Flags config.Flags `json:"flags"`
 	policies.Request
 	Settings review.Settings `json:"settings,omitempty"`
+	// OnDemand is false in the plan of an earlier release, which could not show pool.on_demand.
+	OnDemand bool `json:"on_demand,omitempty"`
 }
 
 func dryApply(ctx context.Context, t *tools, r request, out, facts string) report.Result {
-	r.dryRun = true
+	r.DryRun = true
 	return attended(ctx, t, r, func(l loop) report.Result {
 		g := applyGoal(l, l.request.Request, nil)
 		if decide := g.decide; facts != "" {
 			g.decide = func(f policies.Facts) (policies.Decision, *history.Run, error) {
-				d, run, _ := decide(f)
-				return d, run, t.root.Put(absolute(facts), observe.Encode(f), 0o600)
+				d, run, err := decide(f)
+				return d, run, errors.Join(err, t.root.Put(cli.Absolute(facts), observe.Encode(f), 0o600))
 			}
 		}
 		result := l.converge(ctx, g)
@@ -38,9 +42,9 @@ func dryApply(ctx context.Context, t *tools, r request, out, facts string) repor
 			return result
 		}
 		shown := review.Of(result.Plan)
-		saved := plan.Saved[savedRequest]{Request: savedRequest{r.Options.Flags, r.Request, shown.Settings},
+		saved := plan.Saved[savedRequest]{Request: savedRequest{r.Options.Flags, r.Request, shown.Settings, true},
 			Steps: shown.Steps}
-		if result.Err = saved.Save(t.root, absolute(out)); result.Err == nil {
+		if result.Err = saved.Save(t.root, cli.Absolute(out)); result.Err == nil {
 			t.out.Line("Saved. `pghuge apply %s` runs exactly this, or nothing.", out)
 		}
 		return result
@@ -49,12 +53,12 @@ func dryApply(ctx context.Context, t *tools, r request, out, facts string) repor
 
 // showSaved goes by the file alone, so that a plan can be reviewed away from its host.
 func showSaved(t *tools, r request) report.Result {
-	saved, err := plan.Load[savedRequest](t.root, absolute(r.args[0]))
+	saved, err := plan.Load[savedRequest](t.root, cli.Absolute(r.Args[0]))
 	if err != nil {
 		return report.Failed(report.Refusal(finding.PlanInvalid, err))
 	}
 	d := policies.Decision{Steps: review.Review{Steps: saved.Steps}.Shown()}
-	t.out.Line("The plan saved in %s. `pghuge apply --dry-run %[1]s` tells whether it still fits the host.", r.args[0])
+	t.out.Line("The plan saved in %s. `pghuge apply --dry-run %[1]s` tells whether it still fits the host.", r.Args[0])
 	t.out.Plan(d, false)
 	return report.Result{Plan: d}
 }
@@ -71,8 +75,12 @@ func loadPlan(root safefile.Root, path string, asked policies.Request) (plan.Sav
 	// A window says when, and not what.
 	saved.Request.Flags.Window = cmp.Or(asked.Options.Flags.Window, saved.Request.Flags.Window)
 	recorded := saved.Request
-	if !reflect.DeepEqual(asked.Options.Flags.Over(recorded.Flags), recorded.Flags) ||
-		asked.NoRestart && !recorded.NoRestart || asked.AtBoot && !recorded.AtBoot {
+	otherFlags := !reflect.DeepEqual(asked.Options.Flags.Over(recorded.Flags), recorded.Flags)
+	addsNoRestart := asked.NoRestart && !recorded.NoRestart
+	addsAtBoot := asked.AtBoot && !recorded.AtBoot
+	addsManaged := asked.Managed && !recorded.Managed
+	addsFlag := addsNoRestart || addsAtBoot || addsManaged
+	if otherFlags || addsFlag {
 		err = report.Usage(errors.New("the saved plan was made with other flags: leave them out, or plan again with them"))
 	}
 	return saved, err

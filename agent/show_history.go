@@ -3,27 +3,20 @@ package agent
 import (
 	"context"
 
-	"github.com/spf13/cobra"
-
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/history"
 	"github.com/pghuge/pghuge/internal/report"
 )
 
-func (c *commandLine) historyCommand() *cobra.Command {
-	return c.command("history [ID]", "List past runs and how they ended, or show one in full", cobra.MaximumNArgs(1),
-		showHistory)
-}
-
 func showHistory(_ context.Context, t *tools, r request) report.Result {
 	id := 0
-	if len(r.args) > 0 {
+	if len(r.Args) > 0 {
 		var err error
-		if id, err = history.ParseID(r.args[0]); err != nil {
+		if id, err = history.ParseID(r.Args[0]); err != nil {
 			return report.Failed(report.Usage(err))
 		}
 	}
-	past, err := peekHistory(t, r.stateDir)
+	past, err := peekHistory(t, r.StateDir)
 	if err != nil {
 		return report.Failed(err)
 	}

@@ -36,7 +36,7 @@ func newTree(t *testing.T, defaultKB int, otherKB ...int) *tree {
 	rig.Must(t, os.Chmod(h.dir, 0o755))
 	h.write("/proc/meminfo", fmt.Sprintf("MemTotal: 67108864 kB\nMemAvailable: 60000000 kB\nHugepagesize: %d kB\n", defaultKB))
 	for _, kB := range append(otherKB, defaultKB) {
-		for _, name := range []string{"nr", "free", "resv", "surplus"} {
+		for _, name := range []string{"nr", "free", "resv", "surplus", "nr_overcommit"} {
 			h.write(fmt.Sprintf("/sys/kernel/mm/hugepages/hugepages-%dkB/%s_hugepages", kB, name), "0\n")
 		}
 	}
@@ -113,7 +113,7 @@ func TestTheDefaultPageSizeIsReadAndNotAssumed(t *testing.T) {
 				h.pghuge("plan", "--page-size", "1GB").WantRefusal("page-size-unusable", "2MB, 512MB, 16GB")
 			}
 			h.pghuge("apply", "--yes").Want(0, "applied")
-			rig.Equal(t, "the count in sysctl", strings.HasSuffix(rig.Read(t, h.dir+"/etc/sysctl.d/zz-pghuge.conf"), test.count), true)
+			rig.Equal(t, "the count in sysctl", strings.Contains(rig.Read(t, h.dir+"/etc/sysctl.d/zz-pghuge.conf"), "vm.nr_hugepages "+test.count), true)
 			rig.Equal(t, "the 2MB pool", rig.Read(t, h.dir+"/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"), "0\n")
 		})
 	}

@@ -3,137 +3,114 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strconv"
+	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
-
-	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/history"
-	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/observe"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/report"
+	"github.com/pghuge/pghuge/internal/restart"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
 )
 
-// forever is the patience of a watchdog: a shutdown that hangs may still end, and the server must then be started.
-const forever = 365 * 24 * time.Hour
-
-// watch starts this program again as the watchdog of one outage. Its input is a pipe, which ends when we do.
-func (l loop) watch(i postgres.Instance) (dismiss func()) {
-	input, lifeline, err := os.Pipe()
-	if err != nil {
-		l.log.Warn("no watchdog for this restart", "error", err)
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	placed, ended := make(chan error, 1), make(chan error, 1)
-	go func() {
-		// The program's own path may name another file by now.
-		_, err := l.host.Run.Run(ctx, command.Spec{
-			Args:    []string{"/proc/self/exe", "watchdog", "--state-dir=" + l.request.stateDir, "--pgdata=" + i.DataDir},
-			Timeout: forever, Companion: &command.Companion{Name: "pghuge", Input: input},
-			Place: func(pid int) error { placed <- l.leaveCgroup(pid, i); return nil },
-		})
-		ended <- err
-		close(ended)
-	}()
-	select {
-	case err = <-placed:
-	case err = <-ended:
-	}
-	if _ = input.Close(); err != nil {
-		l.log.Warn("this restart may have no watchdog", "error", err)
-	}
-	return func() {
-		cancel()
-		<-ended
-		_ = lifeline.Close()
-	}
-}
-
-// leaveCgroup takes a process out of our caller's cgroup, which may be killed whole.
-func (l loop) leaveCgroup(pid int, i postgres.Instance) error {
-	if l.systemd != nil {
-		return l.systemd.Adopt(context.Background(), fmt.Sprintf("pghuge-watchdog-%d.scope", pid), pid)
-	}
-	if server := l.host.Server(i); server != nil {
-		return kernel.JoinCgroupOf(l.root, strconv.Itoa(server.PID), pid)
-	}
-	return nil
-}
-
-func (c *commandLine) watchdogCommand() *cobra.Command {
-	cmd := c.command("watchdog", "Start a server again, and release its clients, if the run that stopped it dies",
-		cobra.NoArgs, watchdog)
-	cmd.Hidden = true
-	return cmd
-}
-
-// watchdog waits for its run to die, and is killed before that if all goes well. It then goes by the journal alone.
+// watchdog waits for its run to die or to stall, and is killed before that if all goes well.
+// It then goes by the record of the outage alone.
 func watchdog(ctx context.Context, t *tools, r request) report.Result {
-	died := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(io.Discard, t.stdin)
-		close(died)
-	}()
-	select {
-	case <-ctx.Done():
-		return report.Failed(context.Cause(ctx))
-	case <-died:
+	r.Yes = true
+	run := os.Getppid()
+	fate, err := restart.Watch(ctx, t.stdin, run)
+	if err != nil {
+		return report.Failed(err)
 	}
-	for r.yes = true; ; time.Sleep(100 * time.Millisecond) {
-		past, err := readHistory(t.root, r.stateDir, false)
-		if err != nil {
+	if fate == restart.Stalled && holdsPool(ctx, t) && os.Getppid() == run {
+		_ = syscall.Kill(run, syscall.SIGKILL) // the server's start hook would wait for it
+	}
+	for {
+		open, err := awaitOutage(ctx, t, r)
+		if err != nil || !open {
 			return report.Failed(err)
 		}
-		ours := func(i postgres.Instance) bool { return slices.Contains(r.Options.Flags.PGData, i.DataDir) }
-		stopped, down := past.LeftStopped(), false
-		if i := slices.IndexFunc(stopped, ours); i >= 0 {
-			// No lock is held for this, so that a shutdown which hangs keeps no run from other clusters.
-			if err := (&actions.Service{Instance: stopped[i], Timeout: forever}).Control(t.host).AwaitIdle(ctx); err != nil {
-				return report.Failed(err)
-			}
-			down = t.host.Server(stopped[i]) == nil
-		}
-		if !down && !slices.ContainsFunc(past.Debts, func(d actions.Debt) bool { return ours(d.Instance) }) {
-			return report.Result{}
-		}
-		// Another run that has the lock starts the server too, unless it is `boot` or waits at a prompt.
-		if result := startStopped(ctx, t, r); !errors.Is(result.Err, plan.ErrLocked) {
+		// A stalled run keeps its lock, and so keeps all others out. Another run that has taken the lock of a dead one
+		// starts the server too, unless it is `boot` or waits at a prompt.
+		stalled := fate == restart.Stalled && os.Getppid() == run
+		if result := endOutages(ctx, t, r, !stalled); !errors.Is(result.Err, plan.ErrLocked) {
 			return result
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 
-func startStopped(ctx context.Context, t *tools, r request) report.Result {
-	release, err := t.host.Locks.Watchdog()
+// holdsPool reports whether the pool's lock is held for longer than a start hook usually has it.
+func holdsPool(ctx context.Context, t *tools) bool {
+	patience, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	t.env.Locks.AwaitHooks(patience)
+	return t.env.Locks.PoolBusy()
+}
+
+// awaitOutage lets the watched server's stop or start come to its end, and reports whether its outage is still open.
+// No lock is held for this, so that a shutdown which hangs keeps no run from other clusters.
+func awaitOutage(ctx context.Context, t *tools, r request) (open bool, err error) {
+	past, err := readHistory(t.root, r.StateDir, false)
+	if err != nil {
+		return false, err
+	}
+	for _, record := range past.Outages {
+		if !slices.Contains(r.Options.Flags.PGData, record.Instance.DataDir) {
+			continue
+		}
+		open = true
+		if record.Stop != nil {
+			return true, newLoop(t, r, past).restarter.AwaitIdle(ctx, record.Instance, restart.Forever)
+		}
+	}
+	return open, nil
+}
+
+// endOutages starts the servers and releases their clients first, and writes to the journal afterwards if it can.
+func endOutages(ctx context.Context, t *tools, r request, needsLock bool) report.Result {
+	release, err := t.env.Locks.Watchdog()
 	if err != nil {
 		return report.Failed(err)
 	}
 	defer release()
-	return exclusively(ctx, t, r, func(past *history.History) report.Result {
-		if r.Options.Policy, err = readLastPolicy(t.root, "", past.State.Options); err != nil {
-			r.Options.Policy = policies.Default()
+	if needsLock {
+		unlock, err := t.env.Locks.Exclusive(ctx)
+		if err != nil {
+			return report.Failed(err)
 		}
-		return settling(ctx, t, past, func() report.Result {
-			return loop{t, r, past}.converge(ctx, &goal{
-				look: observe.Look{NoLoader: true}, final: true,
-				decide: func(f policies.Facts) (policies.Decision, *history.Run, error) {
-					steps := policies.Revival(f, r.Request)
-					if len(steps) == 0 {
-						return policies.Decision{}, nil, nil
-					}
-					return policies.Decision{Steps: steps, State: f.State}, &history.Run{Role: plan.Refit}, nil
-				},
-			})
-		})
+		defer unlock()
+	}
+	past, err := readHistory(t.root, r.StateDir, false)
+	if err != nil {
+		return report.Failed(err)
+	}
+	if r.Options.Policy, err = readLastPolicy(t.root, "", past.State.Options); err != nil {
+		t.log.Warn("the server is started by the default policy", "error", err)
+		r.Options.Policy = config.Default()
+	}
+	l := newLoop(t, r, past)
+	return l.withOutages(ctx, func() report.Result {
+		if len(past.LeftStopped()) == 0 {
+			return report.Result{}
+		}
+		return l.converge(ctx, startStoppedGoal(r.Request))
 	})
+}
+
+func startStoppedGoal(r policies.Request) *goal {
+	return &goal{
+		look: observe.Options{NoLoader: true}, noUndo: true, startsOnly: true, keepsAway: true,
+		decide: func(f policies.Facts) (policies.Decision, *history.Run, error) {
+			steps := policies.StartStopped(f, r)
+			if len(steps) == 0 {
+				return policies.Decision{}, nil, nil
+			}
+			return policies.Decision{Steps: steps, State: f.State}, &history.Run{Role: plan.Refit}, nil
+		},
+	}
 }

@@ -76,6 +76,7 @@ func overrideForAnApply(o *operator) {
 }
 
 func overrideForABoot(o *operator) {
+	o.SetPolicy(noneOnDemand)
 	o.must("apply")
 	o.Write(lateFile, "vm.swappiness = 1\nvm.nr_hugepages = 1\n")
 	fix := o.stopped("check")

@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/pghuge/pghuge/test/rig"
 	"github.com/pghuge/pghuge/test/sim"
@@ -11,7 +12,9 @@ const (
 	poolCount = "/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"
 	unitFile  = "/usr/lib/systemd/system/postgresql-a.service"
 	sliceCap  = "/sys/fs/cgroup/system.slice/hugetlb.2MB.max"
-	ratio     = "/proc/sys/vm/overcommit_ratio"
+	// noneOnDemand is for a test whose server is so small that the pages on demand would hold all of it.
+	noneOnDemand = "[pool]\non_demand = '0'"
+	ratio        = "/proc/sys/vm/overcommit_ratio"
 )
 
 func lowerAPendingValue(o *operator) {
@@ -93,7 +96,7 @@ func takeOnesOwnOnBack(o *operator) {
 	o.must("apply")
 	o.shrink(520)
 	first := o.stopped("apply")
-	o.stopped(first.Says("`pghuge * &&")[0]).Says("Set huge_pages = try for " + o.a.Name + ", *, and run this again")
+	o.stopped(strings.TrimPrefix(first.Commands()[0], "pghuge ")).Says("Set huge_pages = try for " + o.a.Name + ", *, and run this again")
 	o.a.Set("huge_pages", "try")
 	o.paste(first)
 }
@@ -238,11 +241,12 @@ func growThePoolBack(o *operator) {
 func growThePoolForAStart(o *operator) {
 	o.must("apply")
 	o.a.Stop()
-	o.a.Set("shared_buffers", "48MB")
+	o.a.Set("shared_buffers", "256MB")
 	o.paste(o.stopped("check"))
 }
 
 func lowerWhatNoApplyCouldServe(o *operator) {
+	o.SetPolicy(noneOnDemand)
 	o.must("apply")
 	o.Write(poolCount, "1")
 	o.a.Set("shared_buffers", "8192MB")

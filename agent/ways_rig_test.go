@@ -93,13 +93,11 @@ func (o *operator) stopped(args string) rig.Fix {
 // paste runs every command of a fix.
 func (o *operator) paste(fix rig.Fix) {
 	o.t.Helper()
-	for _, line := range fix.Commands() {
-		for command := range strings.SplitSeq(line, " && ") {
-			if args, ours := strings.CutPrefix(command, "pghuge "); ours {
-				o.must(args)
-			} else {
-				rig.Must(o.t, o.Type(command))
-			}
+	for _, command := range fix.Commands() {
+		if args, ours := strings.CutPrefix(command, "pghuge "); ours {
+			o.must(args)
+		} else {
+			rig.Must(o.t, o.Type(command))
 		}
 	}
 }

@@ -122,3 +122,35 @@ func withoutThePeer(command, words, instead string) func(*operator) {
 		o.must(instead)
 	}
 }
+
+func startItAgain(command string) func(*operator) {
+	return func(o *operator) {
+		o.must("apply")
+		o.a.Stop()
+		rig.Must(o.t, o.Type(o.stopped(command).Says("Start it: `*`")[0]))
+	}
+}
+
+func rescueAndReturn(o *operator) {
+	o.must("apply")
+	o.a.Stop()
+	o.a.Set("shared_buffers", "256MB")
+	o.a.Start()
+	o.must(o.stopped("check").Says("`pghuge *` starts it now")[0])
+	rig.Equal(o.t, "its pages after the rescue", o.a.Holds(), 0)
+	o.must("restart")
+	rig.Equal(o.t, "its pages", o.a.Holds(), o.a.Next().Pages())
+}
+
+func finishAKilledRestart(o *operator) {
+	o.must("apply")
+	o.Pghuge(sim.Fault{Kind: sim.Crash, Only: sim.Resize, WatchdogToo: true}, "rollback", "--yes")
+	o.paste(o.stopped("check"))
+}
+
+func fitThePoolFirst(o *operator) {
+	o.a.Set("huge_pages", "on")
+	o.paste(o.stopped("restart"))
+	o.must("restart")
+	rig.Equal(o.t, "its pages", o.a.Holds(), o.a.Next().Pages())
+}

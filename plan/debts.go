@@ -13,7 +13,7 @@ type storedDebts struct {
 	Debts  any `json:"debts"`
 }
 
-// LoadDebts reads what SaveDebts wrote into a pointer, and leaves it alone if nothing is owed.
+// LoadDebts reads what SaveDebts wrote into a pointer, and leaves it alone if nothing is pending.
 func (j *Journal[S]) LoadDebts(into any) error {
 	if err := j.read(debtsFile, &storedDebts{Debts: into}); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -5,6 +5,9 @@ import "slices"
 // Complete reports whether the run did all of its work.
 func (r *Run[S]) Complete() bool { return r.Outcome == Applied && !r.Owed }
 
+// decides reports whether the run is one by which an operator says what is to be on huge pages.
+func (r *Run[S]) decides() bool { return r.Role == Apply || r.Role == Rollback }
+
 // RolledBack reports whether a rollback has undone the run in full.
 func (j *Journal[S]) RolledBack(run *Run[S]) bool {
 	return slices.ContainsFunc(j.Runs, func(r *Run[S]) bool {
@@ -15,7 +18,7 @@ func (j *Journal[S]) RolledBack(run *Run[S]) bool {
 // Last is the latest apply or rollback that left a trace, or nil.
 func (j *Journal[S]) Last() *Run[S] {
 	for _, run := range slices.Backward(j.Runs) {
-		if run.Role != Refit && run.Outcome != Undone {
+		if run.decides() && run.Outcome != Undone {
 			return run
 		}
 	}
@@ -32,7 +35,8 @@ func (j *Journal[S]) ToUndo(all bool) []*Run[S] {
 		}
 	}
 	live := slices.DeleteFunc(slices.Clone(j.Runs), func(r *Run[S]) bool {
-		return r.Role == Rollback || r.Outcome == Undone || r.Refused || rolledBack[r.ID]
+		leftNothing := r.Outcome == Undone || r.Refused || r.Role == Routine
+		return r.Role == Rollback || leftNothing || rolledBack[r.ID]
 	})
 	first := 0
 	for i, run := range live {
@@ -54,7 +58,7 @@ func (j *Journal[S]) Unsettled() []*Run[S] {
 	var runs []*Run[S]
 	for _, run := range j.Runs {
 		switch {
-		case run.Role == Refit:
+		case !run.decides():
 		case run.Outcome == Applied || run.Outcome == Undone:
 			runs = nil
 		default:

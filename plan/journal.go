@@ -31,6 +31,8 @@ const (
 	// Refit is an automatic correction, which is rolled back with the apply before it.
 	Refit    Role = "refit"
 	Rollback Role = "rollback"
+	// Routine only restarts, or changes when that happens. It leaves nothing for a rollback.
+	Routine Role = "routine"
 )
 
 // Outcome is how a run ended.
@@ -62,11 +64,15 @@ type Run[S any] struct {
 	Continues bool `json:"continues,omitempty"`
 	// Refused marks a run that was refused, and at most ended an outage that an earlier one had left.
 	Refused bool `json:"refused,omitempty"`
+	// StopsInDebts marks a run that has taken over the debts, which from then on say whom pghuge has stopped.
+	StopsInDebts bool `json:"stops_in_debts,omitempty"`
 	// Undoes lists the runs that a rollback is about. One that takes back only part of them has Parts instead.
 	Undoes []int            `json:"undoes,omitempty"`
 	Parts  map[string][]int `json:"parts,omitempty"`
 	Before S                `json:"before"`
 	Steps  []Record         `json:"steps"`
+	// Loaded has a digest of the settings of each server that had read its files as they were before the run.
+	Loaded []string `json:"loaded,omitempty"`
 	// Undo is what was done after a step failed.
 	Undo []Record `json:"undo,omitempty"`
 	// Restarts is what each stop has cost. It is added once the run has ended.
@@ -77,13 +83,20 @@ type Run[S any] struct {
 
 // Restart is what one stop has cost. What did not happen is nil.
 type Restart struct {
-	Cluster        string   `json:"cluster"`
-	OutageSeconds  *float64 `json:"outage_seconds"`
-	ClientsHeld    int      `json:"clients_held"`
-	BlocksNoted    *int64   `json:"blocks_noted"`
-	BlocksRewarmed *int64   `json:"blocks_rewarmed"`
+	Cluster string `json:"cluster"`
+	// Began and Ended are the clock times, in UTC, between which OutageSeconds was measured.
+	Began          *time.Time `json:"began"`
+	Ended          *time.Time `json:"ended"`
+	OutageSeconds  *float64   `json:"outage_seconds"`
+	ClientsHeld    int        `json:"clients_held"`
+	BlocksNoted    *int64     `json:"blocks_noted"`
+	BlocksRewarmed *int64     `json:"blocks_rewarmed"`
+	// Cut is the direct sessions that it has ended. It is nil if there were none, and in the records of earlier releases.
+	Cut []Sessions `json:"connections_cut,omitzero"`
 	// Activated is nil unless the server came back from its own files.
 	Activated *Activated `json:"activated"`
+	// Proof is nil if the server did not come back, and in the records of earlier releases.
+	Proof *Proof `json:"proof,omitzero"`
 	// The page tables are those of the server's processes, before the stop and at the end of the run.
 	PageTablesBefore *size.Bytes `json:"page_tables_before_bytes"`
 	PageTablesAfter  *size.Bytes `json:"page_tables_after_bytes"`
@@ -126,6 +139,9 @@ func Open[S any](root safefile.Root, dir string) (*Journal[S], error) {
 	return j, nil
 }
 
+// Dir is the state directory.
+func (j *Journal[S]) Dir() string { return j.dir }
+
 // ids lists the runs on disk that have one kind of file, oldest first. It looks at their names only.
 func (j *Journal[S]) ids(file func(id int) string) (ids []int, err error) {
 	entries, err := os.ReadDir(j.root.Path(j.dir))
@@ -145,7 +161,8 @@ func (j *Journal[S]) ids(file func(id int) string) (ids []int, err error) {
 // readRuns returns the runs that it could read, and the first error.
 func (j *Journal[S]) readRuns(ids []int) (runs []*Run[S], first error) {
 	for _, id := range ids {
-		run, path := &Run[S]{}, filepath.Join(j.dir, runFile(id))
+		run := &Run[S]{}
+		path := filepath.Join(j.dir, runFile(id))
 		err := j.read(runFile(id), run)
 		if errors.Is(err, fs.ErrNotExist) {
 			if _, err := j.root.Readlink(path); err != nil {
@@ -155,7 +172,8 @@ func (j *Journal[S]) readRuns(ids []int) (runs []*Run[S], first error) {
 		if err == nil && (run.ID != id || !run.known()) {
 			err = damaged(path, errors.New("it is not the record of this run"))
 		}
-		if first = cmp.Or(first, err); err == nil {
+		first = cmp.Or(first, err)
+		if err == nil {
 			runs = append(runs, run)
 		}
 	}
@@ -167,7 +185,7 @@ func runFile(id int) string { return fmt.Sprintf("run-%06d.json", id) }
 func (r *Run[S]) known() bool {
 	switch r.Outcome {
 	case running, Applied, Undone, Attention, interrupted:
-		return r.Role == Apply || r.Role == Refit || r.Role == Rollback
+		return slices.Contains([]Role{Apply, Refit, Rollback, Routine}, r.Role)
 	}
 	return false
 }
@@ -208,12 +226,16 @@ func damaged(path string, err error) error {
 }
 
 func (j *Journal[S]) write(name string, value any) error {
+	content := stored.File(value)
+	if len(content) > safefile.MaxSize {
+		return fmt.Errorf("cannot keep the journal: %s would have %s, too much to be read back", name, size.Bytes(len(content)))
+	}
 	err := j.root.MakeDir(j.dir, 0o700)
 	if err == nil {
 		err = j.root.Trusted(j.dir) // someone else may have made it since Open
 	}
 	if err == nil {
-		err = j.root.Put(filepath.Join(j.dir, name), stored.File(value), 0o600)
+		err = j.root.Put(filepath.Join(j.dir, name), content, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot keep the journal: %w", err)
@@ -236,7 +258,10 @@ func (j *Journal[S]) begin(run *Run[S]) error {
 	if err != nil {
 		return err
 	}
-	run.Format, run.ID, run.Began, run.Outcome = format, id, stamp(time.Now()), running
+	run.Format = format
+	run.ID = id
+	run.Began = stamp(time.Now())
+	run.Outcome = running
 	if err := j.flush(run); err != nil {
 		return err
 	}
@@ -258,7 +283,8 @@ func (j *Journal[S]) prune(runs []*Run[S]) (left []*Run[S]) {
 	failures := 0
 	for _, run := range slices.Backward(runs) {
 		if run.Role == Refit && run.Outcome == Undone {
-			if failures++; failures > keptFailures && j.root.Remove(filepath.Join(j.dir, runFile(run.ID))) == nil {
+			failures++
+			if failures > keptFailures && j.root.Remove(filepath.Join(j.dir, runFile(run.ID))) == nil {
 				continue
 			}
 		}

@@ -112,7 +112,7 @@ func TestTheJournalIsMadeLateAndKeptPrivate(t *testing.T) {
 
 func TestASavedPlanHoldsFingerprintsAndNoStep(t *testing.T) {
 	root := safefile.Root{Dir: t.TempDir()}
-	for _, steps := range [][]Step[*bench]{nil, {secretive{toy: "a", Password: "hunter2"}}} {
+	for _, steps := range [][]Step{nil, {secretive{toy: "a", Password: "hunter2"}}} {
 		must(t, Saved[string]{Request: "request", Steps: Fingerprints(steps)}.Save(root, "/plan"))
 		saved, err := Load[string](root, "/plan")
 		must(t, err, Stale(saved.Steps, Fingerprints(steps)))
@@ -129,7 +129,7 @@ type secretive struct {
 }
 
 func TestAStalePlanNamesTheFirstDifference(t *testing.T) {
-	for want, now := range map[string][]Step[*bench]{
+	for want, now := range map[string][]Step{
 		`"b" is no longer needed`:             toys("a"),
 		`it now also takes "c"`:               toys("a b c"),
 		`step 1 was "a" and would now be "b"`: toys("b a"),
@@ -250,7 +250,7 @@ func TestAJobOnTheStateAloneReadsOnlyTheNewestRuns(t *testing.T) {
 	}
 
 	run := &Run[counted]{Role: Refit}
-	must(t, Job[*bench, counted]{Journal: j, Locks: &Locks{Root: root}, Run: run, After: "new"}.Execute(t.Context()))
+	must(t, Job[counted]{Journal: j, Locks: &Locks{Root: root}, Run: run, After: "new"}.Execute(t.Context()))
 	j.MarkInterrupted(true)
 	must(t, j.LoadState(&state))
 	if state != "new" || run.ID != 1_000_001 || runsRead > 2*keptFailures {

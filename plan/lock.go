@@ -64,8 +64,10 @@ func (l *Locks) Exclusive(ctx context.Context) (release func(), err error) {
 			return err
 		})
 		// Under the short lock, waiting would hold up the hook of the start that the watchdog has set off.
-		waits := (watchdog || l.held(watchdogLock)) && !l.inShort && !l.isWatchdog
-		if !errors.Is(err, ErrLocked) || !waits || ctx.Err() != nil || time.Now().After(deadline) {
+		heldByWatchdog := errors.Is(err, ErrLocked) && (watchdog || l.held(watchdogLock))
+		mayWait := !l.inShort && !l.isWatchdog
+		patient := ctx.Err() == nil && time.Now().Before(deadline)
+		if !heldByWatchdog || !mayWait || !patient {
 			return func() { _ = f.Close() }, err
 		}
 	}
@@ -80,6 +82,9 @@ func (l *Locks) Watchdog() (release func(), err error) {
 
 // Busy reports whether an apply or a rollback is under way, without getting in its way.
 func (l *Locks) Busy() bool { return l.held(runLock) }
+
+// PoolBusy reports whether a process has the short lock.
+func (l *Locks) PoolBusy() bool { return l.held(shortLock) }
 
 // InUse is Busy for a start hook too.
 func (l *Locks) InUse() bool { return l.held(runLock) || l.held(shortLock) }
@@ -117,6 +122,9 @@ func (l *Locks) Short(ctx context.Context, f func() error) error {
 		return err
 	}
 	l.inShort = true
-	defer func() { l.inShort, _ = false, file.Close() }()
+	defer func() {
+		l.inShort = false
+		_ = file.Close()
+	}()
 	return f()
 }

@@ -22,7 +22,8 @@ func (j *Journal[S]) Refusals() (runs []*Run[S], err error) {
 	for _, id := range ids {
 		run := &Run[S]{}
 		if readErr := j.read(refusalFile(id), run); readErr == nil {
-			run.ID, runs = id, append(runs, run)
+			run.ID = id
+			runs = append(runs, run)
 		} else if !errors.Is(readErr, fs.ErrNotExist) { // pruned since the listing
 			err = gather(err, readErr)
 		}
@@ -41,11 +42,15 @@ func (j *Journal[S]) AddRefusal(run *Run[S]) (repeated bool, err error) {
 	alike := slices.DeleteFunc(earlier, func(r *Run[S]) bool { return (r.Role == Refit) != (run.Role == Refit) })
 	kept := keptRefusals
 	if run.Role == Refit {
-		if kept = keptFailures; len(alike) > 0 && alike[len(alike)-1].ID == id-1 && run.repeats(alike[len(alike)-1]) {
+		kept = keptFailures
+		if len(alike) > 0 && alike[len(alike)-1].ID == id-1 && run.repeats(alike[len(alike)-1]) {
 			return true, nil
 		}
 	}
-	run.Format, run.ID, run.Began, run.Refused = format, id, stamp(run.Began), true
+	run.Format = format
+	run.ID = id
+	run.Began = stamp(run.Began)
+	run.Refused = true
 	if err := j.write(refusalFile(id), run); err != nil {
 		run.ID = 0
 		return false, err
@@ -58,7 +63,9 @@ func (j *Journal[S]) AddRefusal(run *Run[S]) (repeated bool, err error) {
 
 // repeats does not go by the error's text, whose figures move with the free memory.
 func (r *Run[S]) repeats(last *Run[S]) bool {
-	a, b := r.Account, last.Account
-	return a != nil && b != nil && a.User == b.User && a.Unit == b.Unit && a.ErrorID == b.ErrorID &&
-		r.Began.Sub(last.Began) < 24*time.Hour
+	if r.Account == nil || last.Account == nil {
+		return false
+	}
+	sameCaller := r.Account.User == last.Account.User && r.Account.Unit == last.Account.Unit
+	return sameCaller && r.Account.ErrorID == last.Account.ErrorID && r.Began.Sub(last.Began) < 24*time.Hour
 }

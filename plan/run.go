@@ -4,24 +4,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-multierror"
 )
 
 // Job is a run about to happen.
-type Job[H, S any] struct {
+type Job[S any] struct {
 	Journal *Journal[S]
 	Locks   *Locks
-	Host    H
 	Run     *Run[S]
-	Steps   []Step[H]
+	Steps   []Step
+	// Do carries out one step.
+	Do func(ctx context.Context, step Step) error
 	// Before, During and After are the state to remember: if the run is undone, from its first step, and at its end.
 	Before, During, After any
+
 	// Undo plans the way back from the host as a failure left it. A rollback has none: it is the way back.
-	Undo func(ctx context.Context) ([]Step[H], error)
+	Undo func(ctx context.Context) ([]Step, error)
 	// Replan, if set, gives the steps that take the place of a Postponed one and of those after it, and the new After.
-	Replan func(ctx context.Context, index int, why error) (rest []Step[H], after any)
+	Replan func(ctx context.Context, index int, why error) (rest []Step, after any)
 	// Verify, if set, looks at the host after the last step, or the last of an undo.
 	// Its error asks for a person, and nothing is undone for it.
 	Verify func() error
@@ -33,89 +36,114 @@ type Job[H, S any] struct {
 
 // Execute runs the steps, and undoes them if one fails or ctx ends. The outcome
 // is in the run, and is "" if the journal could not be begun and nothing was done.
-func (j Job[H, S]) Execute(ctx context.Context) error {
+func (j Job[S]) Execute(ctx context.Context) error {
 	run := j.Run
 	run.Steps = records(j.Steps)
-	if err := j.Locks.Short(ctx, func() error { return j.Journal.begin(run) }); err != nil {
+	if err := j.begin(ctx); err != nil {
 		run.Outcome = ""
 		return err
-	}
-	if j.Begun != nil {
-		j.Begun()
 	}
 	if j.Undo == nil {
 		ctx = context.WithoutCancel(ctx)
 	}
-
 	next, err := j.forward(ctx)
-	if err == nil && j.Verify != nil {
-		if err := j.Verify(); err != nil {
-			return j.end(Attention, err)
-		}
+	if err != nil {
+		return j.turnBack(context.WithoutCancel(ctx), next, err)
 	}
-	if err == nil {
-		if run.Outcome = Applied; j.Undo == nil {
-			err = j.Journal.flush(run)
-		} else {
-			// The work is done and proved. Without this write the next run takes it for interrupted, which is safe.
-			_ = j.Journal.flush(run)
-		}
-		if err == nil {
-			return nil
-		}
+	if err := j.verify(); err != nil {
+		return j.end(Attention, err)
 	}
-
-	ctx = context.WithoutCancel(ctx)
-	run.Outcome = running
-	outcome := Attention
-	switch {
-	case errors.Is(err, ErrHandsOff):
-	case j.Undo == nil:
-		// If it was a vital step that failed, this is its second try.
-		err = gather(err, j.restore(ctx, j.Steps[next:], run.Steps[next:], true))
-	default:
-		if undoErr := j.undo(ctx); undoErr != nil {
-			err = gather(err, fmt.Errorf("the undo did not finish: %w", undoErr))
-		} else {
-			outcome = Undone
-		}
+	run.Outcome = Applied
+	err = j.Journal.flush(run)
+	// An apply is done and proved. Without that write the next run takes it for interrupted, which is safe.
+	if err != nil && j.Undo == nil {
+		return j.end(Attention, err)
 	}
-	return j.end(outcome, err)
+	return nil
 }
 
-func (j Job[H, S]) end(outcome Outcome, err error) error {
-	j.Run.Outcome, j.Run.Error = outcome, err.Error()
-	_ = j.Journal.flush(j.Run) // without it, the next run takes this one for interrupted
+// ExecuteFirst is for steps that end an outage: it runs them all, and then records that if the journal can be written.
+// Otherwise the run's ID stays 0.
+func (j Job[S]) ExecuteFirst(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	run := j.Run
+	run.Steps = records(j.Steps)
+	var failures error
+	for i := range j.Steps {
+		failures = gather(failures, j.do(ctx, j.Steps, run.Steps, i, false))
+	}
+	if failures == nil {
+		failures = j.verify()
+	}
+	if err := j.begin(ctx); err != nil {
+		run.ID = 0
+	}
+	if failures != nil {
+		return j.end(Attention, failures)
+	}
+	run.Outcome = Applied
+	_ = j.Journal.Amend(run) // without it, the next run takes this one for interrupted
+	return nil
+}
+
+func (j Job[S]) begin(ctx context.Context) error {
+	err := j.Locks.Short(ctx, func() error { return j.Journal.begin(j.Run) })
+	if err == nil && j.Begun != nil {
+		j.Begun()
+	}
+	return err
+}
+
+func (j Job[S]) verify() error {
+	if j.Verify == nil {
+		return nil
+	}
+	return j.Verify()
+}
+
+// do runs one of the steps, and keeps its record in memory.
+func (j Job[S]) do(ctx context.Context, steps []Step, records []Record, i int, undoing bool) error {
+	records[i].Status = started
+	j.Announce(i+1, len(steps), undoing, steps[i].Describe())
+	if err := j.Do(ctx, steps[i]); err != nil {
+		return err
+	}
+	records[i].Status = Done
+	return nil
+}
+
+func (j Job[S]) end(outcome Outcome, err error) error {
+	j.Run.Outcome = outcome
+	j.Run.Error = err.Error()
+	_ = j.Journal.Amend(j.Run) // without it, the next run takes this one for interrupted
 	return err
 }
 
 // forward stops at the first failure, and returns the index of the first step not done.
-func (j *Job[H, S]) forward(ctx context.Context) (int, error) {
+func (j *Job[S]) forward(ctx context.Context) (int, error) {
 	if err := j.Journal.SaveState(j.During); err != nil {
 		return 0, err
 	}
-	for i := 0; i < len(j.Steps); i++ {
-		step := j.Steps[i]
+	journaled := 0
+	for i := 0; i < len(j.Steps); {
 		if ctx.Err() != nil {
 			return i, context.Cause(ctx)
 		}
-		j.Run.Steps[i].Status = started
-		if err := j.Journal.flush(j.Run); err != nil {
-			j.Run.Steps[i].Status = Pending
-			return i, err
+		if i >= journaled {
+			journaled = i + outageLength(j.Steps[i:])
+			if err := j.writeAhead(i, journaled); err != nil {
+				return i, err
+			}
 		}
-		j.Announce(i+1, len(j.Steps), false, step.Describe())
-		switch err := step.Run(ctx, j.Host); {
+		err := j.do(ctx, j.Steps, j.Run.Steps, i, false)
+		switch {
+		case err == nil:
+			i++
 		case errors.As(err, new(Postponed)) && j.Replan != nil:
-			j.Run.Steps = j.Run.Steps[:i]
-			var rest []Step[H]
-			rest, j.After = j.Replan(ctx, i, err)
-			j.Steps, j.Run.Steps = append(j.Steps[:i:i], rest...), append(j.Run.Steps, records(rest)...)
-			i--
-		case err != nil:
-			return i, err
+			j.replan(ctx, i, err)
+			journaled = i
 		default:
-			j.Run.Steps[i].Status = Done
+			return i, err
 		}
 	}
 	if ctx.Err() != nil {
@@ -124,34 +152,77 @@ func (j *Job[H, S]) forward(ctx context.Context) (int, error) {
 	return len(j.Steps), j.Journal.SaveState(j.After)
 }
 
-func (j Job[H, S]) undo(ctx context.Context) error {
-	steps, err := j.Undo(ctx)
-	j.Run.Undo = records(steps)
-	failed := err != nil && !errors.Is(err, ErrUnfinished)
-	if err = gather(err, j.restore(ctx, steps, j.Run.Undo, failed)); err != nil {
-		return err
+// outageLength counts the steps from a stop through its start. It is 1 if the first step is no such stop.
+func outageLength(steps []Step) int {
+	if !steps[0].Describe().OpensOutage {
+		return 1
 	}
-	if err = j.Journal.SaveState(j.Before); err == nil && j.Verify != nil {
-		err = j.Verify()
-	}
-	return err
+	return max(slices.IndexFunc(steps, endsOutage)+1, 1)
 }
 
-// restore runs steps that put things back, even if the journal cannot be written: a full
-// disk may be why we are here. Later steps rely on earlier ones, so after a failure only the vital ones run.
-func (j Job[H, S]) restore(ctx context.Context, steps []Step[H], records []Record, failed bool) (all error) {
+func endsOutage(step Step) bool { return step.Describe().EndsOutage }
+
+// writeAhead has the journal on disk say that some steps may have taken effect.
+func (j *Job[S]) writeAhead(from, to int) error {
+	ahead := *j.Run
+	ahead.Steps = slices.Clone(ahead.Steps)
+	for i := from; i < to; i++ {
+		ahead.Steps[i].Status = started
+	}
+	return j.Journal.flush(&ahead)
+}
+
+func (j *Job[S]) replan(ctx context.Context, index int, why error) {
+	j.Run.Steps = j.Run.Steps[:index]
+	rest, after := j.Replan(ctx, index, why)
+	j.After = after
+	j.Steps = append(j.Steps[:index:index], rest...)
+	j.Run.Steps = append(j.Run.Steps, records(rest)...)
+}
+
+// turnBack deals with the failure of the step at next.
+func (j Job[S]) turnBack(ctx context.Context, next int, failure error) error {
+	if errors.Is(failure, ErrHandsOff) {
+		return j.end(Attention, failure)
+	}
+	if j.Undo == nil {
+		// If it was a start that failed, this is its second try.
+		return j.end(Attention, gather(failure, j.restore(ctx, j.Steps[next:], j.Run.Steps[next:], true)))
+	}
+	if err := j.undo(ctx); err != nil {
+		return j.end(Attention, gather(failure, fmt.Errorf("the undo did not finish: %w", err)))
+	}
+	return j.end(Undone, failure)
+}
+
+func (j Job[S]) undo(ctx context.Context) error {
+	steps, planErr := j.Undo(ctx)
+	j.Run.Undo = records(steps)
+	failed := planErr != nil && !errors.Is(planErr, ErrUnfinished)
+	if err := gather(planErr, j.restore(ctx, steps, j.Run.Undo, failed)); err != nil {
+		return err
+	}
+	if err := j.Journal.SaveState(j.Before); err != nil {
+		return err
+	}
+	return j.verify()
+}
+
+// restore runs steps that put things back, even if the journal cannot be written: a full disk may be why we are here.
+// Later steps rely on earlier ones, so after a failure only the starts run. While a start is to come, a server may be
+// down, and the journal is not even tried.
+func (j Job[S]) restore(ctx context.Context, steps []Step, records []Record, failed bool) (all error) {
 	for i, step := range steps {
-		d := step.Describe()
-		if (failed || all != nil) && !d.Vital {
+		if failed && !endsOutage(step) {
 			continue
 		}
-		records[i].Status = started
-		_ = j.Journal.flush(j.Run)
-		j.Announce(i+1, len(steps), true, d)
-		if err := step.Run(ctx, j.Host); err != nil {
+		if !slices.ContainsFunc(steps[i:], endsOutage) {
+			records[i].Status = started
+			_ = j.Journal.flush(j.Run)
+		}
+		if err := j.do(ctx, steps, records, i, true); err != nil {
 			all = gather(all, err)
-		} else {
-			records[i].Status = Done
+			failed = true
 		}
 	}
 	return all

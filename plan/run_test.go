@@ -23,18 +23,28 @@ type bench struct {
 	interrupt func()
 	// full fails every write.
 	full bool
+	// unjournaled says that an undo has a start to come, and so does not write ahead. writes counts the writes so far.
+	unjournaled bool
+	writes      int
+	writesAt    map[toy]int
 }
 
 // toy is a step that does what its name says.
 type toy string
 
 func (s toy) Describe() Description {
-	return Description{Kind: "toy", Summary: string(s), Vital: strings.HasPrefix(string(s), "start")}
+	return Description{
+		Kind: "toy", Summary: string(s), OpensOutage: s == "stop", EndsOutage: strings.HasPrefix(string(s), "start"),
+	}
 }
 
 func (s toy) Run(ctx context.Context, b *bench) error {
 	b.ran = append(b.ran, string(s))
-	if !b.full && !slices.ContainsFunc(Begun(open(b.t, b.root).Runs), func(r Record) bool {
+	b.writesAt[s] = b.writes
+	defer func() {
+		b.unjournaled = b.unjournaled && !s.Describe().EndsOutage || strings.HasPrefix(string(s), "start1")
+	}()
+	if !b.full && !b.unjournaled && !slices.ContainsFunc(Begun(open(b.t, b.root).Runs), func(r Record) bool {
 		return r.Summary == string(s) && r.Status == started
 	}) {
 		b.t.Errorf("%s runs before the journal on disk says so", s)
@@ -58,7 +68,7 @@ func (s toy) Run(ctx context.Context, b *bench) error {
 	return ctx.Err()
 }
 
-func toys(names string) (steps []Step[*bench]) {
+func toys(names string) (steps []Step) {
 	for name := range strings.FieldsSeq(names) {
 		steps = append(steps, toy(name))
 	}
@@ -79,20 +89,23 @@ func execute(b *bench, steps, undo string) (*Run[string], error) {
 	ctx, cancel := context.WithCancel(b.t.Context())
 	defer cancel()
 	b.root, b.interrupt = safefile.Root{Dir: b.t.TempDir()}, cancel
+	b.writesAt = map[toy]int{}
 	b.root.Around = func(_ string, change func() error) error {
+		b.writes++
 		if b.full {
 			return errFull
 		}
 		return change()
 	}
-	job := Job[*bench, string]{
-		Journal: open(b.t, b.root), Locks: &Locks{Root: b.root}, Host: b, Run: &Run[string]{Role: Rollback},
-		Steps:  toys(steps),
+	job := Job[string]{
+		Journal: open(b.t, b.root), Locks: &Locks{Root: b.root}, Run: &Run[string]{Role: Rollback},
+		Steps: toys(steps), Do: func(ctx context.Context, s Step) error { return s.(toy).Run(ctx, b) },
 		Before: "before", During: "during", After: "after", Announce: func(int, int, bool, Description) {},
 	}
 	if undo != "" {
 		job.Run.Role = Apply
-		job.Undo = func(ctx context.Context) ([]Step[*bench], error) {
+		job.Undo = func(ctx context.Context) ([]Step, error) {
+			b.unjournaled = strings.Contains(undo, "start")
 			if strings.HasPrefix(undo, "unplannable") {
 				return toys(undo), errors.New("unplannable")
 			}
@@ -125,7 +138,7 @@ func TestRunsAreJournaledAheadAndTurnBackOnFailure(t *testing.T) {
 			"during", "start-fails"},
 		"a rollback keeps its hands off": {"busy start", "", "busy", Attention, "during", "nothing more was done"},
 		"a full disk stops no undo":      {"fill b", "x start", "fill x start", Attention, "during", "disk full"},
-		"a full disk leaves no server down": {"stop fill b start", "", "stop fill start", Attention, "during",
+		"a full disk leaves no server down": {"stop fill b start c", "", "stop fill b start", Attention, "during",
 			"disk full"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,5 +169,15 @@ func TestNothingRunsWithoutAJournal(t *testing.T) {
 	b := &bench{t: t, full: true}
 	if run, err := execute(b, "a", "start"); !errors.Is(err, errFull) || run.Outcome != "" || b.ran != nil {
 		t.Errorf("ran %q to %q, %v", b.ran, run.Outcome, err)
+	}
+}
+
+func TestTheJournalIsNotWrittenBetweenAStopAndItsStart(t *testing.T) {
+	for steps, undo := range map[string]string{"a stop b start c": "", "a stop fails start-b": "x start y"} {
+		b := &bench{t: t}
+		_, _ = execute(b, steps, undo)
+		if stop, start := b.writesAt["stop"], b.writesAt["start"]; stop == 0 || start != stop {
+			t.Errorf("%s: %d writes before the stop, and %d before the start", steps, stop, start)
+		}
 	}
 }

@@ -22,14 +22,32 @@ type Saved[R any] struct {
 
 // Fingerprint identifies a step.
 type Fingerprint struct {
+	// Summary is for people. No comparison reads it, so a later release may reword it.
 	Summary string `json:"summary"`
-	Digest  string `json:"digest"`
-	// Intent is a digest of the step's, and counts in place of Digest. The first release's plans have none.
+	// Digest is of all the step's data. Intent is a digest of the step's intent, and counts in place of Digest.
+	Digest string `json:"digest"`
 	Intent string `json:"intent,omitempty"`
-	// These are for showing a saved plan.
 	Kind   string `json:"kind,omitempty"`
 	Target string `json:"target,omitempty"`
-	Diff   string `json:"diff,omitempty"`
+	Effect Effect `json:"effect,omitzero"`
+	// Diff is for showing a saved plan.
+	Diff string `json:"diff,omitempty"`
+}
+
+// SameTarget reports whether two steps are of one kind, and act on the same thing.
+func (f Fingerprint) SameTarget(other Fingerprint) bool {
+	return f.Kind == other.Kind && f.Target == other.Target
+}
+
+// Same reports whether an approval of one step covers the other.
+func (f Fingerprint) Same(other Fingerprint) bool {
+	if !f.SameTarget(other) || f.Effect != other.Effect {
+		return false
+	}
+	if f.Intent != "" {
+		return f.Intent == other.Intent
+	}
+	return f.Digest == other.Digest
 }
 
 // Digest is a short, collision-proof stand-in for data.
@@ -39,11 +57,13 @@ func Digest(data []byte) string {
 }
 
 // Fingerprints identifies a list of steps.
-func Fingerprints[H any](steps []Step[H]) []Fingerprint {
+func Fingerprints(steps []Step) []Fingerprint {
 	prints := []Fingerprint{}
 	for i, record := range records(steps) {
 		d := steps[i].Describe()
-		f := Fingerprint{Summary: d.Summary, Digest: Digest(record.Data), Kind: d.Kind, Target: d.Target, Diff: d.Diff}
+		f := Fingerprint{
+			Summary: d.Summary, Digest: Digest(record.Data), Kind: d.Kind, Target: d.Target, Effect: d.Effect, Diff: d.Diff,
+		}
 		if d.Intent != "" {
 			f.Intent = Digest([]byte(d.Intent))
 		}
@@ -60,10 +80,10 @@ func Stale(shown, now []Fingerprint) error {
 			return fmt.Errorf("%q is no longer needed", shown[i].Summary)
 		case i >= len(shown):
 			return fmt.Errorf("it now also takes %q", now[i].Summary)
-		case shown[i].Summary != now[i].Summary:
+		case shown[i].Same(now[i]):
+		case shown[i].Summary != now[i].Summary: // this only picks the wording
 			return fmt.Errorf("step %d was %q and would now be %q", i+1, shown[i].Summary, now[i].Summary)
-		case shown[i].Intent == "" && shown[i].Digest != now[i].Digest, shown[i].Intent != "" &&
-			shown[i].Intent != now[i].Intent:
+		default:
 			return fmt.Errorf("the files or settings behind %q have changed", shown[i].Summary)
 		}
 	}
@@ -88,7 +108,9 @@ func Load[R any](root safefile.Root, path string) (Saved[R], error) {
 	if err != nil && bytes.Contains(data, []byte("f\x00o\x00r\x00m\x00a\x00t")) {
 		err = errors.New(path + " is in UTF-16: convert it to UTF-8")
 	}
-	if err == nil && s.Steps == nil || len(s.Steps) > 0 && s.Steps[0].Digest == "" {
+	noSteps := err == nil && s.Steps == nil
+	noDigests := len(s.Steps) > 0 && s.Steps[0].Digest == ""
+	if noSteps || noDigests {
 		err = errors.New(path + " is not a saved plan")
 	}
 	if err != nil {

@@ -4,20 +4,15 @@
 package plan
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 
 	"github.com/pghuge/pghuge/internal/stored"
 )
 
-// Step is one change to a host of type H. It is plain data: its JSON is what
-// the journal keeps and what a saved plan is checked against.
-type Step[H any] interface {
+// Step is one change to a host. It is plain data: its JSON is what the journal keeps and what a saved plan is checked against.
+type Step interface {
 	Describe() Description
-	// Run compares first. It skips what is already so, and fails with ErrDrift
-	// on anything but the state that the step was planned from.
-	Run(ctx context.Context, host H) error
 }
 
 // Description is a step as people and programs see it.
@@ -26,11 +21,35 @@ type Description struct {
 	Target  string `json:"target"`
 	Summary string `json:"summary"`
 	Diff    string `json:"diff"`
-	// Vital marks a step that an undo still runs after another has failed: one that ends an outage.
-	Vital bool `json:"-"`
-	// Intent, if set, is what approving the step approves, beside its summary. Otherwise that is all of its data.
+	// OpensOutage and EndsOutage mark a stop and a start. The journal is not written between the two,
+	// and an undo still runs a start after another step has failed.
+	OpensOutage bool `json:"-"`
+	EndsOutage  bool `json:"-"`
+	// An approval covers Kind, Target, Effect and Intent, and never Summary. Without an Intent it covers all of the data.
+	Effect Effect `json:"-"`
 	Intent string `json:"-"`
 }
+
+// Effect is what a step does to its target, where one kind of step can do several things. Approvals store it.
+type Effect struct {
+	// Method is the way in which it is done, such as a restart by switchover, or a file's creation.
+	Method string `json:"method,omitempty"`
+	// PausesFailover says that a failover manager is paused meanwhile.
+	PausesFailover bool `json:"pauses_failover,omitempty"`
+	// From and To are the counts of a resize.
+	From int64 `json:"from,omitempty"`
+	To   int64 `json:"to,omitempty"`
+}
+
+// The methods that are not named after a launcher or its way to restart.
+const (
+	Create     = "create"
+	Edit       = "edit"
+	Remove     = "remove"
+	Resize     = "resize"
+	Reload     = "reload"
+	EditReload = "edit-and-reload"
+)
 
 var (
 	// ErrDrift marks something that has changed since the plan was made.
@@ -64,7 +83,7 @@ type Record struct {
 	Data    json.RawMessage `json:"data"`
 }
 
-func records[H any](steps []Step[H]) []Record {
+func records(steps []Step) []Record {
 	list := make([]Record, len(steps))
 	for i, step := range steps {
 		d := step.Describe()

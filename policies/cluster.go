@@ -4,169 +4,208 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/launcher/launchers"
 	"github.com/pghuge/pghuge/internal/pgconf"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/sizing"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
-// cluster is what a goal says about one cluster. Its embedded facts are a copy, into which an undo plans its edits.
-type cluster struct {
+// ClusterGoal is what a goal says about one cluster. Its embedded facts are a copy, into which an undo plans its edits.
+type ClusterGoal struct {
 	ClusterPlan
-	observed *postgres.Cluster
-	// past is its record in the state, if known is set.
-	past  Managed
-	known bool
-	// stopped is how to start it, if a run stopped it and did not see it start again.
-	stopped *postgres.Instance
+	Observed *cluster.Cluster
+	// past is its record in the state, if Recorded is set.
+	past     state.Managed
+	Recorded bool
+	// LeftStopped is how to start it, if a run stopped it and did not see it start again.
+	LeftStopped *cluster.Instance
 	// ranWith is the values that its server runs or last ran with, where its files differ.
 	ranWith map[string]string
-	// hooked says that each start refits the pool.
-	hooked bool
-	// configured is the page size that its settings ask for, and bytes the size that it counts with.
-	configured size.PageSize
-	bytes      size.Bytes
+	// Hooked says that each start refits the pool.
+	Hooked bool
+	// ConfiguredSize is the page size that its settings ask for, and bytes the size that it counts with.
+	ConfiguredSize size.PageSize
+	Bytes          size.Bytes
 
 	// target says that this run sets it up.
 	target bool
-	// enters says that its server is to run on pages of Size, and leaves that it is to give up those that it has.
-	enters, leaves bool
-	// These are what the next state says.
-	named, deferred, degraded, running bool
+	// enters says that its server is to run on pages of Size, and Leaves that it is to give up those that it has.
+	enters, Leaves bool
+	// renews says that its server is to be restarted for its Causes.
+	renews bool
+	// unfitted says that this run does not fit the pool to it, so its record keeps the size that it had.
+	unfitted bool
+	// named, deferred, Degraded and ExpectedUp are what its record in the next state says.
+	named, deferred, Degraded, ExpectedUp bool
 }
 
-func newCluster(f Facts, state State, observed *postgres.Cluster) *cluster {
+func newCluster(f Facts, s state.State, observed *cluster.Cluster) *ClusterGoal {
 	own := *observed
-	c := &cluster{ClusterPlan: ClusterPlan{Cluster: &own}, observed: observed}
-	c.past, c.known = state.Managed(c.DataDir)
-	c.Managed, c.named, c.degraded, c.deferred = c.known, c.past.Named, c.past.Degraded, c.past.DeferredIn != ""
-	c.running = c.past.Running || c.Server != nil
-	c.hooked = c.Abilities().StartHook && f.Safeguards.Hooked[c.Unit] && state.Options != nil && len(state.Clusters) > 0
-	if i := slices.IndexFunc(f.Stopped, func(i postgres.Instance) bool { return i.DataDir == c.DataDir }); i >= 0 {
-		c.stopped = &f.Stopped[i]
+	c := &ClusterGoal{ClusterPlan: ClusterPlan{Cluster: &own}, Observed: observed}
+	c.past, c.Recorded = s.Managed(c.DataDir)
+	c.Managed = c.Recorded
+	c.named = c.past.Named
+	c.Degraded = c.past.Degraded
+	c.deferred = c.past.DeferredIn != ""
+	c.ExpectedUp = c.past.Running || c.Server != nil
+	hookHasState := s.Options != nil && len(s.Clusters) > 0
+	c.Hooked = launchers.Abilities(c.Cluster).StartHook && f.Safeguards.Hooked[c.Unit] && hookHasState
+	if i := slices.IndexFunc(f.Stopped, func(i cluster.Instance) bool { return i.DataDir == c.DataDir }); i >= 0 {
+		c.LeftStopped = &f.Stopped[i]
 	}
-	if c.ranWith = c.Impact.Running; c.Server == nil {
+	c.ranWith = c.Activity.Running
+	if c.Server == nil {
 		c.ranWith = f.Running[c.DataDir]
 	}
 	c.readPageSize(f)
+	c.Causes = c.findCauses()
 	return c
 }
 
-func (c *cluster) readPageSize(f Facts) {
-	c.configured = cmp.Or(c.PageSize, f.Kernel.DefaultSize)
-	if c.Size = c.configured; c.deferred {
+func (c *ClusterGoal) readPageSize(f Facts) {
+	c.ConfiguredSize = cmp.Or(c.PageSize, f.Kernel.DefaultSize)
+	c.Size = c.ConfiguredSize
+	if c.deferred {
 		c.Size = c.past.PageSize
 	}
 }
 
 // live reports whether the cluster runs, starts at boot or is being started.
-func (c *cluster) live() bool { return c.Server != nil || c.AtBoot || c.starting() }
+func (c *ClusterGoal) live() bool { return c.Server != nil || c.AtBoot || c.starting() }
 
-func (c *cluster) starting() bool { return c.Service.Busy || c.Service.Active == "activating" }
+// onHugePages reports whether the server runs, and on huge pages of any size.
+func (c *ClusterGoal) onHugePages() bool { return c.Server != nil && c.Server.Huge }
 
-// offItsPages reports whether the server runs, and not on pages of Size.
-func (c *cluster) offItsPages() bool {
+func (c *ClusterGoal) starting() bool { return c.Service.Busy || c.Service.Active == "activating" }
+
+// OffItsPages reports whether the server runs, and not on pages of Size.
+func (c *ClusterGoal) OffItsPages() bool {
+	if c.Server == nil {
+		return false
+	}
 	// Without root, only whether its pages are huge can be seen.
-	return c.Server != nil && c.Server.Holds(c.Size) == 0 && (!c.Server.Huge || c.Server.Segment.Length > 0)
+	return c.Server.Holds(c.Size) == 0 && (!c.Server.Huge || c.Server.Segment.Length > 0)
 }
-
-// needsRestart reports whether only a restart would put the server where the goal wants it.
-// One that is there already is never restarted, whatever else is pending: that is for its operator.
-func (c *cluster) needsRestart() bool { return c.leaves || c.enters && c.offItsPages() }
 
 // stillLeaving reports whether the server has yet to give up the pages that a rollback took from it.
-func (c *cluster) stillLeaving(state State) bool {
-	return c.Server != nil && c.Server.Huge && c.Mode != pgconf.On && slices.Contains(state.Leaving, c.DataDir)
+func (c *ClusterGoal) stillLeaving(s state.State) bool {
+	return c.onHugePages() && c.Mode != pgconf.On && slices.Contains(s.Leaving, c.DataDir)
 }
 
-// awaitsBoot reports whether its pages were left for a boot that has not come yet.
-func (c *cluster) awaitsBoot(bootID string) bool { return c.deferred && c.past.DeferredIn == bootID }
+// IsDegraded reports whether huge_pages is as a start hook or a rescue has set it. Any other value is the operator's.
+func (c *ClusterGoal) IsDegraded() bool { return c.Degraded && c.Mode == c.past.DegradedMode() }
 
-// needs is its need in one pool. Until a deferred move happens, its old pool counts too.
-func (c *cluster) needs(pageSize size.PageSize) size.Pages {
-	if c.Counted && (c.Size == pageSize || c.deferred && c.Mode == pgconf.On && c.configured == pageSize) {
-		return pageSize.Cover(c.bytes) + marginOf(c.Cluster, pageSize)
-	}
-	return 0
+// AwaitsBoot reports whether its pages were left for a boot that has not come yet.
+func (c *ClusterGoal) AwaitsBoot(bootID string) bool {
+	return c.deferred && c.past.DeferredIn == bootID
 }
 
-// survivedCrashes is how many crash recoveries in a row a pool has room for, where each keeps pages from it.
-const survivedCrashes = 3
-
-func marginOf(c *postgres.Cluster, pageSize size.PageSize) size.Pages {
-	return survivedCrashes * c.Need.Pinned(pageSize)
-}
+// Needs is the cluster's need in one pool.
+func (c *ClusterGoal) Needs(pageSize size.PageSize) size.Pages { return c.forSizing().Needs(pageSize) }
 
 // Margin is the pages that the cluster gets beside Pages, for its crash recoveries.
-func (c ClusterPlan) Margin() size.Pages { return marginOf(c.Cluster, c.Size) }
-
-// pinnedBy is the most that a server's past crash recoveries keep from a pool until it stops.
-func pinnedBy(c *postgres.Cluster, pageSize size.PageSize) size.Pages {
-	if c.Server.Holds(pageSize) == 0 {
-		return 0
-	}
-	return size.Pages(max(c.RingSets-1, 0)) * c.Need.Pinned(pageSize)
-}
+func (c ClusterPlan) Margin() size.Pages { return sizing.Margin(c.Cluster, c.Size) }
 
 // supervised reports whether every restart is somebody else's.
-func (c *cluster) supervised() bool {
-	abilities := c.Abilities()
+func (c *ClusterGoal) supervised() bool {
+	abilities := launchers.Abilities(c.Cluster)
 	return !abilities.StopAndStart && !abilities.WritesSettings
 }
 
-// mayEdit reports whether pghuge sets its huge_pages, and is not to leave that to the operator.
-func (c *cluster) mayEdit(policy Policy) bool {
-	return policy.EditConfig && (policy.EditShared || !c.Abilities().Roams)
+// supervisor is remembered for a stopped cluster, whose processes no longer show it.
+func (c *ClusterGoal) supervisor() string {
+	if c.Server == nil {
+		return cmp.Or(c.Supervisor, c.past.Supervisor)
+	}
+	return c.Supervisor
+}
+
+// MayEdit reports whether pghuge sets its huge_pages, and is not to leave that to the operator.
+func (c *ClusterGoal) MayEdit(policy config.Policy) bool {
+	return policy.EditConfig && (policy.EditShared || !launchers.Abilities(c.Cluster).SharedStorage)
 }
 
 // count decides whether the cluster needs room in a pool, and how much.
-func (c *cluster) count(f Facts, policy Policy, named bool) (findings finding.List) {
+func (c *ClusterGoal) count(f Facts, policy config.Policy, named bool) (findings finding.List) {
+	// Files that cannot be read, as on a volume that is late, say neither whether it starts at boot nor on which pages.
+	unreadable := c.Recorded && c.ConfigErr != nil && !c.past.Idle
+	if unreadable && !c.target {
+		c.Size = cmp.Or(c.past.PageSize, c.Size)
+	}
 	// Without a start hook, nothing would bring a stopped cluster's pages back in time.
-	// Files that cannot be read, as on a volume that is late, do not say whether it starts at boot.
-	expected := named || c.live() || c.known && (c.named || !c.hooked || c.ConfigErr != nil && !c.past.Idle)
+	needsThemReady := c.named || !c.Hooked || c.ExpectedUp
+	// A cluster that has run may be between a stop and a start, or down after a refusal. Only an apply takes it to be idle.
+	keepsPages := c.Recorded && needsThemReady
+	reserved := keepsPages || unreadable
+	expected := named || c.live() || reserved
 	_, otherType := c.OtherMemoryType()
-	takes := c.Mode != pgconf.Off && !otherType || c.known && (c.deferred || !c.mayEdit(policy))
+	asksForPages := c.Mode != pgconf.Off && !otherType
+	getsOnLater := c.Recorded && (c.deferred || !c.MayEdit(policy))
+	takes := asksForPages || unreadable || getsOnLater
 	_, offered := f.Kernel.Pool(c.Size)
-	c.Counted = offered && (c.target || expected && takes)
+	claimsPages := expected && takes
+	c.Counted = offered && (c.target || claimsPages)
 
-	c.bytes = c.Need.Bytes
+	c.Bytes = c.Need.Bytes
 	if c.Need.Err != nil && !c.target && c.Counted {
 		// No estimate goes into a pool: only a size that was once true.
-		if c.bytes = c.past.Need; c.Server != nil {
-			c.bytes = max(c.bytes, c.Server.Segment.Length)
+		c.Bytes = c.past.Need
+		if c.Server != nil {
+			c.Bytes = max(c.Bytes, c.Server.Segment.Length)
 		}
 		findings.Warn(finding.SizingFailed, c.Name, "Correct the cause: its next start may fail the same way.",
-			"cannot measure it, so it counts with its last known size of %s: %v", c.bytes, c.Need.Err)
+			"cannot measure it, so it counts with its last known size of %s: %v", c.Bytes, c.Need.Err)
 	}
-	if c.Size != 0 {
-		c.Pages = c.Size.Cover(c.bytes)
-	}
+	c.Pages = c.Size.Cover(c.Bytes)
 	return findings
 }
 
-// fallback reports a server that huge_pages = try has left on small pages.
-func (c *cluster) fallback(f Facts) (findings finding.List) {
-	switch pool, _ := f.Kernel.Pool(c.configured); {
-	case c.Server == nil || c.Server.Huge || c.Mode != pgconf.Try || !c.Selected || c.ConfigErr != nil:
-	case c.past.Degraded:
-		findings.Warn(finding.Degraded, c.Name, "Free memory or lower shared_buffers, then restart it.",
-			"its pages could not be had at its last start, so it runs on small pages (on_shortfall = degrade)")
-	case pool.Size != 0:
-		findings.Warn(finding.SilentFallback, c.Name, "`pghuge apply` moves it to huge pages.",
+// Fallback reports a server that has been left on small pages for lack of huge ones.
+func (c *ClusterGoal) Fallback(f Facts) (findings finding.List) {
+	runsSmall := c.Server != nil && !c.Server.Huge
+	pool, _ := f.Kernel.Pool(c.ConfiguredSize)
+	need := pool.Size.Cover(c.Need.Bytes)
+	const move = "`pghuge apply` moves it to huge pages."
+	switch {
+	case !runsSmall || !c.Selected || c.ConfigErr != nil:
+	case c.past.Degraded && c.Mode == c.past.DegradedMode():
+		findings.Warn(finding.Degraded, c.Name,
+			"Free memory or lower shared_buffers. `pghuge restart` then puts it back on huge pages.",
+			"it runs on small pages, since its huge pages could not be had at its last start")
+	case c.Mode != pgconf.Try || pool.Size == 0:
+	case need <= pool.Available():
+		findings.Warn(finding.SilentFallback, c.Name, move,
+			"it runs on small pages: huge_pages is try, and the pool lacked its %s when it started", pool.Size.Count(need))
+	default:
+		findings.Warn(finding.SilentFallback, c.Name, move,
 			"huge_pages = try fell back to small pages without a word: it needs %s and %d are free",
-			pool.Size.Count(pool.Size.Cover(c.Need.Bytes)), pool.Available())
+			pool.Size.Count(need), pool.Available())
 	}
 	return findings
 }
 
 // record is its entry in the next state.
-func (c *cluster) record(bootID string) Managed {
-	entry := Managed{
-		Known: c.Known(), Identity: c.identity(), PageSize: c.Size, Need: c.bytes,
-		Named: c.named, Degraded: c.degraded, Running: c.running, Idle: !c.Counted && !c.live(),
+func (c *ClusterGoal) record(bootID string, marginsHold bool) state.Managed {
+	entry := state.Managed{
+		Known: c.Known(), Identity: c.identity(), PageSize: c.Size, Need: c.Bytes,
+		Named: c.named, Degraded: c.Degraded, Running: c.ExpectedUp, Idle: !c.Counted && !c.live(),
+		TurnedOff: c.Degraded && c.past.TurnedOff, Supervisor: c.supervisor(),
+	}
+	switch granted := marginsHold && c.Counted; {
+	case c.Recorded && c.unfitted:
+		entry.Need = c.past.Need
+		entry.Baseline = c.past.Baseline
+		entry.Idle = c.past.Idle && entry.Idle
+	case c.Recorded && c.Bytes > c.past.BaselineNeed() && !granted:
+		entry.Baseline = c.past.BaselineNeed()
 	}
 	if c.deferred {
-		if entry.DeferredIn = c.past.DeferredIn; c.target {
+		entry.DeferredIn = c.past.DeferredIn
+		if c.target {
 			entry.DeferredIn = bootID
 		}
 	}

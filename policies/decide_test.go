@@ -5,9 +5,12 @@ import (
 	"testing"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/kernel"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/internal/testhost"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 func arm64With64KPages(m *model) {
@@ -46,13 +49,13 @@ func TestDecide(t *testing.T) {
 			m.Options.Policy.OtherUsers, m.Options.Policy.HeadroomPercent = &share, 10
 		}, "2MB:3334 sysctl:3334 huge_pages=on restart", ""},
 		{"a server on try that has its pages is not restarted",
-			func(m *model) { m.settle(2100); configure(m.main, "") }, "sysctl:2100 huge_pages=on", ""},
+			func(m *model) { m.settle(2100); testhost.Configure(m.main, "") }, "sysctl:2100 huge_pages=on", ""},
 		{"a grown need is met without a restart", func(m *model) { m.settle(2000) }, "2MB:2100 sysctl:2100", ""},
 		{"a lowered need waits for the server", func(m *model) { m.settle(3000) }, "sysctl:2100",
 			"pages-still-held: holds 3000"},
 		{"a skipped cluster on try counts", func(m *model) {
 			m.addCluster("other", 100)
-			m.Options.Policy.Clusters = []ClusterPolicy{{Name: "other", Skip: true}}
+			m.Options.Policy.Clusters = []config.ClusterPolicy{{Name: "other", Skip: true}}
 		}, "2MB:2200 sysctl:2200 huge_pages=on restart", ""},
 		{"a stopped cluster that does not start at boot gets nothing",
 			func(m *model) { m.addCluster("old", 100).Server = nil }, plain, "cluster-idle"},
@@ -66,7 +69,7 @@ func TestDecide(t *testing.T) {
 			"memory-overlap"},
 		{"no way back after stopping first", func(m *model) {
 			m.Kernel.Memory.Available = 2 * size.GB
-			configure(m.main, "huge_pages = on")
+			testhost.Configure(m.main, "huge_pages = on")
 		},
 			"refused", "memory-overlap: could not start again"},
 		{"a server that stays will touch the rest of its buffers", func(m *model) {
@@ -93,7 +96,7 @@ func TestDecide(t *testing.T) {
 		},
 			"2MB:2100 huge_page_size=2MB huge_pages=on restart", "not-persisted: hugepagesz=2M hugepages=2100"},
 		{"sysctl cannot be made to reserve another size", func(m *model) {
-			m.Options.Flags.PageSize, m.Options.Policy.Reserve = oneGB, reserveSysctl
+			m.Options.Flags.PageSize, m.Options.Policy.Reserve = oneGB, config.ReserveSysctl
 		},
 			"refused", "not-persisted"},
 		{"arm64 with 64K pages plans in 512MB", arm64With64KPages, "512MB:9 sysctl:9 huge_pages=on restart", ""},
@@ -114,7 +117,7 @@ func TestDecide(t *testing.T) {
 			m.Options.Flags.PageSize, m.Kernel.Cmdline = oneGB, "hugepagesz=1G hugepages=5"
 		}, "1GB:5 huge_page_size=1GB huge_pages=on restart", ""},
 		{"the backends could take more than the pool leaves",
-			func(m *model) { configure(m.main, "max_connections = 2000\nwork_mem = 64MB\n") }, plain,
+			func(m *model) { testhost.Configure(m.main, "max_connections = 2000\nwork_mem = 64MB\n") }, plain,
 			"backend-memory: may take 125.2 GiB (main: max_connections 2000 × work_mem 64 MiB"},
 		{"pages for the next boot leave the setting alone, and `sysctl --system` the pool",
 			func(m *model) { m.AtBoot = true }, "sysctl:0 sysctl:2100",
@@ -131,17 +134,17 @@ func TestDecide(t *testing.T) {
 
 		{"a supervisor keeps the restart", func(m *model) { m.main.Supervisor = "runsv" },
 			"2MB:2100 sysctl:2100 huge_pages=on", "restart-owed: runsv"},
-		{"a server in recovery", func(m *model) { m.main.Server.Phase = postgres.Starting }, "refused", "server-busy"},
+		{"a server in recovery", func(m *model) { m.main.Server.Phase = cluster.Starting }, "refused", "server-busy"},
 		{"a file shared with a cluster that is left out", func(m *model) {
 			other := m.addCluster("other", 100)
 			other.ConfigFile, m.Options.Flags.Clusters = m.main.ConfigFile, []string{"main"}
-			configure(other, "")
+			testhost.Configure(other, "")
 		}, "refused", "config-shared: other"},
 		{"boot leaves an operator's off", func(m *model) {
 			m.settle(2100)
-			m.Unattended, m.main.Server, m.main.AtBoot = true, nil, true
+			m.Scope, m.main.Server, m.main.AtBoot = BootMode(), nil, true
 			m.setPool(2100, 0)
-			configure(m.main, "huge_pages = off")
+			testhost.Configure(m.main, "huge_pages = off")
 		}, "2MB:0", ""},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -176,14 +179,12 @@ func TestOldPagesAreFreedLateOnlyWhereBothFit(t *testing.T) {
 	}
 }
 
-func capAt2000(m *model) {
-	m.main.Limits = []kernel.Limit{{File: "slice", PageSize: twoMB, Max: twoMB.Times(2000), Binding: true}}
-}
+func capAt2000(m *model) { testhost.CapAt2000(m.main) }
 
 func TestRefit(t *testing.T) {
 	for _, test := range []struct {
 		name           string
-		effort         Effort
+		effort         HookMode
 		given          func(m *model)
 		steps, finding string
 	}{
@@ -191,8 +192,8 @@ func TestRefit(t *testing.T) {
 		{"another cluster that does not fit", Whole, func(m *model) { m.addCluster("huge", 40000) }, "refused",
 			"memory-share"},
 		{"does not keep this one from its pages", Barely, func(m *model) { m.addCluster("huge", 40000) }, "2MB:2100", ""},
-		{"giving up leaves on and frees the pool", GiveUp, func(*model) {}, "2MB:0", "pool-short: refuse to start"},
-		{"or degrades", GiveUp, func(m *model) { m.State.Options.Policy.Degrade = true }, "2MB:0 huge_pages=try",
+		{"giving up leaves on and the pool", GiveUp, func(*model) {}, "", "pool-short: refuse to start"},
+		{"or degrades", GiveUp, func(m *model) { m.State.Options.Policy.Degrade = true }, "huge_pages=try",
 			"degraded"},
 		{"a cgroup limit is a shortfall where it may degrade", Barely, func(m *model) {
 			m.State.Options.Policy.Degrade = true
@@ -202,11 +203,11 @@ func TestRefit(t *testing.T) {
 		{"and otherwise withholds nothing", Whole, capAt2000, "2MB:2100 sysctl:2100", ""},
 		{"a degraded cluster comes back", Whole, func(m *model) {
 			m.State.Clusters[0].Degraded = true
-			configure(m.main, "huge_pages = try")
+			testhost.Configure(m.main, "huge_pages = try")
 		},
 			"2MB:2100 sysctl:2100 huge_pages=on", ""},
 		{"unless the operator has said off", Whole,
-			func(m *model) { m.State.Clusters[0].Degraded = true; configure(m.main, "huge_pages = off") }, "2MB:0", ""},
+			func(m *model) { m.State.Clusters[0].Degraded = true; testhost.Configure(m.main, "huge_pages = off") }, "2MB:0", ""},
 		{"a deferred move waits for its boot", Whole, func(m *model) {
 			m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize = "first", oneGB
 		},
@@ -216,7 +217,7 @@ func TestRefit(t *testing.T) {
 		}, "2MB:2100", ""},
 		{"and is finished after it", Whole, func(m *model) {
 			m.State.Clusters[0].DeferredIn, m.State.Clusters[0].PageSize, m.State.Pools[oneGB] = "earlier", oneGB,
-				FirstPool{}
+				state.FirstPool{}
 			m.Kernel.Pools[1].Counts = kernel.Counts{Total: 5, Free: 5}
 		}, "2MB:0 huge_page_size=1GB", ""},
 	} {
@@ -237,15 +238,18 @@ func TestOnlyAnAttendedRunStartsAServerThatWasLeftStopped(t *testing.T) {
 	for unattended, want := range map[bool]string{false: "2MB:1000 start", true: "2MB:1000"} {
 		m := newModel()
 		m.settle(1000)
-		m.main.Server, m.Stopped, m.Unattended = nil, []postgres.Instance{m.main.Instance}, unattended
-		configure(m.main, "")
+		m.main.Server, m.Stopped = nil, []cluster.Instance{m.main.Instance}
+		if unattended {
+			m.Scope = BootMode()
+		}
+		testhost.Configure(m.main, "")
 		m.setPool(1000, 0)
 		before := m.Snapshot()
 		m.setPool(1500, 0)
 		grown := []actions.Past{{Step: &actions.Pool{Size: twoMB, Before: 1000, After: 2100}}}
 		wantDecision(t, Undo(m.Facts, Reversal{Options: m.Options, Before: before, Steps: grown, Failed: true,
-			Unattended: unattended}), want, "")
-		if steps := Revival(m.Facts, m.Request); (len(steps) == 0) != unattended {
+			Scope: m.Scope}), want, "")
+		if steps := StartStopped(m.Facts, m.Request); (len(steps) == 0) != unattended {
 			t.Errorf("unattended %t: a refusal takes the steps %v", unattended, steps)
 		}
 	}

@@ -7,28 +7,42 @@ import (
 	"testing"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/finding"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/policies/gate"
+	"github.com/pghuge/pghuge/policies/internal/testhost"
 )
 
 func backingUp(m *model) {
-	m.main.Impact.Busy = []postgres.Work{{ID: finding.BackupRunning, What: "a base backup is running"}}
+	m.main.Activity.Busy = []cluster.Work{{ID: finding.BackupRunning, What: "a base backup is running"}}
 }
 
 func wouldNotStart(m *model) {
-	m.main.Restart.Faults = []error{errors.New("could not load pg_hba.conf")}
+	m.main.StartCheck.Faults = []error{errors.New("could not load pg_hba.conf")}
 }
 
 // addStandby adds a streaming standby of the main cluster. Both run with max_connections = 100.
-func (m *model) addStandby(name string) *postgres.Cluster {
+func (m *model) addStandby(name string) *cluster.Cluster {
 	standby := m.addCluster(name, 100)
-	standby.Replication = postgres.Replication{SystemID: 7, Standby: true, Receives: true}
-	m.main.Replication.SystemID, m.main.Impact.Standbys = 7, append(m.main.Impact.Standbys, name)
+	standby.Replication = cluster.Replication{SystemID: 7, Standby: true, Receives: true}
+	m.main.Replication.SystemID, m.main.Activity.Standbys = 7, append(m.main.Activity.Standbys, name)
 	limits := map[string]int64{"max_connections": 100}
-	m.main.Impact.Limits, standby.Impact.Limits = limits, limits
+	m.main.Activity.Limits, standby.Activity.Limits = limits, limits
 	return standby
 }
+
+// raise makes max_connections = 200 pending.
+func raise(c *cluster.Cluster) { c.Activity.NextLimits = map[string]int64{"max_connections": 200} }
+
+func pending(change cluster.Change) func(*model) {
+	return func(m *model) { m.main.Changes.Settings.Found = append(m.main.Changes.Settings.Found, change) }
+}
+
+var (
+	noFsync    = pending(cluster.Change{Name: "fsync", What: "fsync = off", Harm: "corruption"})
+	unseenEdit = pending(cluster.Change{Name: "postgresql.conf", What: "an edit", Harm: "who knows", Unknown: true})
+)
 
 // services is the steps that stop or start a server, each with its cluster.
 func services(d Decision) string {
@@ -43,10 +57,9 @@ func services(d Decision) string {
 
 func TestTheGateInAPlan(t *testing.T) {
 	const (
-		owed   = "2MB:2100 sysctl:2100 huge_pages=on"
-		one    = owed + " restart"
-		two    = "2MB:2200 sysctl:2200 huge_pages=on huge_pages=on restart restart"
-		raised = "max_connections = 200\n"
+		owed = "2MB:2100 sysctl:2100 huge_pages=on"
+		one  = owed + " restart"
+		two  = "2MB:2200 sysctl:2200 huge_pages=on huge_pages=on restart restart"
 	)
 	for _, test := range []struct {
 		name           string
@@ -70,31 +83,42 @@ func TestTheGateInAPlan(t *testing.T) {
 			"refused", "start-would-fail: pg_hba.conf"},
 		{"and is a warning where nothing stops", func(m *model) { wouldNotStart(m); m.NoRestart = true },
 			owed, "start-would-fail: pg_hba.conf"},
-		{"a server in crash recovery is left alone", func(m *model) { m.main.Server.Phase = postgres.Starting },
+		{"a server in crash recovery is left alone", func(m *model) { m.main.Server.Phase = cluster.Starting },
 			"refused", "server-busy: replaying WAL"},
-		{"pending settings are named", func(m *model) { m.main.Impact.Pending = []string{"port = 5433"} },
-			one, "pending-settings: port = 5433"},
-		{"or their files, without a login", func(m *model) { m.main.Impact.Unlisted = []string{"/main/extra.conf"} },
-			one, "pending-settings: /main/extra.conf"},
-		{"a primary may not outgrow its standby", func(m *model) { m.addStandby("copy"); configure(m.main, raised) },
+		{"a harmless change is named", pending(cluster.Change{Name: "work_mem", What: "work_mem = 8MB"}),
+			one, "pending-settings: work_mem = 8MB"},
+		{"also where nothing stops", func(m *model) { noFsync(m); m.NoRestart = true }, owed, "pending-settings: fsync = off"},
+		{"a harmful one leaves the restart pending", noFsync, owed, "not-accepted: `pghuge apply --accept fsync`"},
+		{"whatever --when-busy says of it", func(m *model) { noFsync(m); m.Options.Flags.WhenBusy = "proceed" },
+			owed, "not-accepted: fsync = off: corruption"},
+		{"until it is accepted", func(m *model) { noFsync(m); m.Options.Flags.Accept = []string{"fsync", "port"} },
+			one, "pending-settings: fsync = off"},
+		{"by its right name", func(m *model) { noFsync(m); m.Options.Flags.Accept = []string{"fsnyc"} },
+			owed, "not-accepted: accepted as fsnyc matches no pending change"},
+		{"the advice keeps what was accepted", func(m *model) { noFsync(m); unseenEdit(m); m.Options.Flags.Accept = []string{"fsync"} },
+			owed, "not-accepted: `pghuge apply --accept fsync --accept postgresql.conf`"},
+		{"--when-busy proceed overrides what is only unknown", func(m *model) { unseenEdit(m); m.Options.Flags.WhenBusy = "proceed" },
+			one, "pending-settings: an edit"},
+		{"a primary may not outgrow its standby", func(m *model) { m.addStandby("copy"); raise(m.main) },
 			"refused", "standby-would-fail: Set max_connections = 200 on copy"},
 		{"unless that restarts first with as much", func(m *model) {
-			configure(m.addStandby("copy"), raised)
-			configure(m.main, raised)
+			raise(m.addStandby("copy"))
+			raise(m.main)
 		}, two, "standby: a standby of main, which has no synchronous one"},
 		{"which a postponed one does not", func(m *model) {
-			configure(m.addStandby("copy"), raised)
-			configure(m.main, raised)
+			raise(m.addStandby("copy"))
+			raise(m.main)
 			m.Postponed = map[string]string{"/copy": "it has waited"}
 		}, "refused", "standby-would-fail: copy, which has 100"},
 		{"a standby elsewhere is a risk", func(m *model) {
 			m.addStandby("far")
 			m.Clusters = m.Clusters[:1]
-			configure(m.main, raised)
+			m.main.Activity.Elsewhere = []string{"far"}
+			raise(m.main)
 		}, one, "standby-would-fail: from 100 to 200"},
 		{"a synchronous standby holds up commits", func(m *model) {
 			m.addStandby("copy")
-			configure(m.main, "synchronous_standby_names = '*'\n")
+			testhost.Configure(m.main, "synchronous_standby_names = '*'\n")
 		}, two, "standby: whose commits will wait"},
 		{"and one whose primary is elsewhere may", func(m *model) { m.main.Replication.Standby = true },
 			one, "standby: if it is a synchronous one"},
@@ -109,7 +133,7 @@ func TestTheGateInAPlan(t *testing.T) {
 
 func TestEachServerRestartsBeforeTheOneThatItFollows(t *testing.T) {
 	m := newModel()
-	m.addStandby("middle").Impact.Standbys = []string{"last"}
+	m.addStandby("middle").Activity.Standbys = []string{"last"}
 	m.addStandby("last")
 	if got, want := services(Decide(m.Facts, m.Request)), "restart last, restart middle, restart main"; got != want {
 		t.Errorf("the order is %q, want %q", got, want)
@@ -118,8 +142,9 @@ func TestEachServerRestartsBeforeTheOneThatItFollows(t *testing.T) {
 
 func TestThePlanListsWhatTheGateCouldNotCheck(t *testing.T) {
 	m := newModel()
-	m.main.Restart.Unchecked = []string{"its slots"}
-	m.main.Impact = postgres.Impact{NoLogin: errors.New("no password"), Unchecked: []string{"paused replay"}}
+	m.main.StartCheck.Unchecked = []string{"its slots"}
+	m.main.Activity = cluster.ActivityReport{NoLogin: errors.New("no password"), Unchecked: []string{"paused replay"}}
+	m.main.Changes.Settings.Unchecked = []string{"which settings are pending (no SQL login)"}
 	got := Decide(m.Facts, m.Request).Clusters[0].Gate.NotChecked
 	if want := []string{"its slots", "paused replay", "which settings are pending (no SQL login)"}; !slices.Equal(got, want) {
 		t.Errorf("not checked are %q, want %q", got, want)
@@ -131,7 +156,7 @@ func TestTheGateJustBeforeTheStop(t *testing.T) {
 		name    string
 		since   func(m *model)
 		busy    string
-		blocker ID
+		blocker finding.ID
 	}{
 		{"nothing has changed", func(*model) {}, "", ""},
 		{"a backup has begun", backingUp, "a base backup is running", ""},
@@ -146,14 +171,37 @@ func TestTheGateJustBeforeTheStop(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			m := newModel()
-			configure(m.main, "huge_pages = on\n")
+			testhost.Configure(m.main, "huge_pages = on\n")
 			m.setPool(2100, 0)
 			test.since(m)
 			step := &actions.Service{Verb: actions.Restart, Instance: m.main.Instance}
-			busy, blockers := Regate(newModel().Facts, m.Facts, m.Request, step)
-			if first := append(blockers, Finding{})[0]; busy != test.busy || first.ID != test.blocker {
-				t.Errorf("it waits for %q with the blockers %v, want %q and %q", busy, blockers, test.busy, test.blocker)
+			v := Regate(newModel().Facts, m.Facts, m.Request, step)
+			var busy string
+			if v.Waits() {
+				busy = v.Why
+			}
+			passes := test.busy == "" && test.blocker == ""
+			if first := append(v.Blockers, finding.Finding{})[0]; busy != test.busy || first.ID != test.blocker || v.Passes() != passes {
+				t.Errorf("the verdict is %+v, want to wait for %q with the blocker %q", v, test.busy, test.blocker)
 			}
 		})
+	}
+}
+
+func TestAHarmfulEditSinceThePlanIsNotWaitedOut(t *testing.T) {
+	m := newModel()
+	noFsync(m)
+	v := Regate(newModel().Facts, m.Facts, m.Request, &actions.Service{Verb: actions.Restart, Instance: m.main.Instance})
+	if v.Answer != gate.Decline || !strings.Contains(v.Why, "--accept fsync") {
+		t.Errorf("the verdict is %+v, want it declined", v)
+	}
+}
+
+func TestTheGateDoesNotPassAServerThatItCannotFind(t *testing.T) {
+	m := newModel()
+	step := &actions.Service{Verb: actions.Restart, Instance: m.main.Instance}
+	m.Clusters = nil
+	if v := Regate(newModel().Facts, m.Facts, m.Request, step); v.Answer != gate.Unknown {
+		t.Errorf("the verdict is %+v, want unknown", v)
 	}
 }

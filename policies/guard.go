@@ -8,27 +8,67 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/sizing"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // The guard runs before /var is mounted, so all that it needs is in comments of our sysctl file.
 const (
 	guardMark   = "# pghuge-guard:"
 	guardFormat = guardMark + " with less than %s of RAM, reserve %d instead\n"
-	sizeFormat  = guardMark + " the count is of %s pages\n"
+	// onDemandFormat is both of our lines about the pages on demand.
+	onDemandFormat = guardMark + " with less than %s of RAM, add none on demand\n" + kernel.OvercommitKey + " = %d\n"
+	sizeFormat     = guardMark + " the count is of %s pages\n"
 )
 
 // guardLine records the smallest RAM in which the policy allows the pools, and the count for a host with less.
-func guardLine(ram size.Bytes, policy Policy, pools pools, p *pool) string {
-	var inPools size.Bytes
-	for _, other := range pools {
-		if other.inUse {
-			inPools += other.Size.Times(other.Target)
+func guardLine(ram size.Bytes, policy config.Policy, pools sizing.Pools, p *sizing.Pool) string {
+	return fmt.Sprintf(guardFormat, guardThreshold(ram, policy, pools, 0).Exact(), min(p.Kept, p.First.OthersHeld))
+}
+
+// onDemandLines persist the pages on demand. They have a threshold of their own, so that they never cost a host its pool.
+func onDemandLines(f Facts, policy config.Policy, pools sizing.Pools, next state.State) string {
+	pages := next.OnDemand.Ours(f.Kernel.DefaultSize)
+	if pages == 0 {
+		return ""
+	}
+	least := guardThreshold(f.Kernel.Memory.Total, policy, pools, f.Kernel.DefaultSize.Times(pages))
+	return fmt.Sprintf(onDemandFormat, least.Exact(), pages)
+}
+
+func guardThreshold(ram size.Bytes, policy config.Policy, pools sizing.Pools, more size.Bytes) size.Bytes {
+	inPools := more
+	for _, p := range pools {
+		if p.InUse {
+			inPools += p.Size.Times(p.Target)
 		}
 	}
 	const step = 64 * size.MB
 	// The same machine must never trip the guard, though a new kernel may count its RAM a little lower.
-	least := min(policy.budget().LeastRAM(inPools)/step*step+step, ram*95/100/step*step)
-	return fmt.Sprintf(guardFormat, least.Exact(), min(p.kept, p.first.OthersHeld))
+	return min(policy.Budget().LeastRAM(inPools)/step*step+step, ram*95/100/step*step)
+}
+
+// onDemandRecord is what our sysctl file says of the pages on demand. It is zero if it says nothing.
+type onDemandRecord struct {
+	least size.Bytes
+	pages size.Pages
+	// line is the one that sets them.
+	line string
+}
+
+func readOnDemand(sysctlFile actions.Content) onDemandRecord {
+	previous := ""
+	for line := range strings.Lines(string(sysctlFile)) {
+		var text string
+		record := onDemandRecord{line: line}
+		if _, err := fmt.Sscanf(previous+line, onDemandFormat, &text, &record.pages); err == nil {
+			record.least, _ = size.Parse(text)
+			return record
+		}
+		previous = line
+	}
+	return onDemandRecord{}
 }
 
 // sysctlRecord is what our sysctl file says.
@@ -50,10 +90,11 @@ func readRecord(sysctlFile actions.Content, defaultSize size.PageSize) (p sysctl
 		var pages size.Pages
 		if _, err := fmt.Sscanf(line, guardFormat, &text, &pages); err == nil {
 			if recorded, err := size.Parse(text); err == nil {
-				p.least, p.fallback = recorded, pages
+				p.least = recorded
+				p.fallback = pages
 			}
 		} else if _, err := fmt.Sscanf(line, sizeFormat, &text); err == nil {
-			if recorded, err := ParsePageSize(text); err == nil && recorded != 0 {
+			if recorded, err := config.ParsePageSize(text); err == nil && recorded != 0 {
 				p.pageSize = recorded
 			}
 		}
@@ -64,21 +105,44 @@ func readRecord(sysctlFile actions.Content, defaultSize size.PageSize) (p sysctl
 	return p, true
 }
 
+// leastRAM is the smallest host that may have the persisted pool, in pages of its kernel's default size.
+func (p sysctlRecord) leastRAM(defaultSize size.PageSize) size.Bytes {
+	pool := defaultSize.Times(defaultSize.Cover(p.pageSize.Times(p.count)))
+	if p.least == 0 { // without our comment, the default policy decides
+		return kernel.Budget{MaxPercent: config.Default().MaxMemoryPercent}.LeastRAM(pool)
+	}
+	// The count may have been raised by hand since.
+	return max(p.least, pool*100/kernel.MostPercent)
+}
+
 // Guard returns what GuardFile must hold to keep a host bootable, given our sysctl file, and says why.
 // It is nil while the persisted pool fits, and counts pages of this kernel's default size.
-func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Finding) {
+func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *finding.Finding) {
+	content, why := guardCount(k, sysctlFile)
+	onDemand := readOnDemand(sysctlFile)
+	if why == nil && k.Memory.Total < onDemand.least {
+		content = actions.Content(overrideHeader)
+		why = &finding.Finding{
+			ID: finding.GuardOverride, Severity: finding.Warning, Fix: "Give the host its memory back, or run `pghuge apply --managed`.",
+			Message: fmt.Sprintf("%d more pages on demand need %s of RAM and this host has %s, so this boot allows none",
+				onDemand.pages, onDemand.least, k.Memory.Total),
+		}
+	}
+	if why != nil && onDemand.pages > 0 {
+		content = fmt.Appendf(content, "%s = 0\n", kernel.OvercommitKey)
+	}
+	return content, why
+}
+
+func guardCount(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *finding.Finding) {
 	p, found := readRecord(sysctlFile, k.DefaultSize)
 	if !found {
 		return nil, nil
 	}
-	count, fallback := k.DefaultSize.Cover(p.pageSize.Times(p.count)), k.DefaultSize.Cover(p.pageSize.Times(p.fallback))
-	// The count may have been raised by hand since. Without our comment, the default policy decides.
-	pool := k.DefaultSize.Times(count)
-	least := max(p.least, pool*100/95)
-	if p.least == 0 {
-		least = kernel.Budget{MaxPercent: Default().MaxMemoryPercent}.LeastRAM(pool)
-	}
-	why := &Finding{ID: finding.GuardOverride, Severity: Warning}
+	count := k.DefaultSize.Cover(p.pageSize.Times(p.count))
+	fallback := k.DefaultSize.Cover(p.pageSize.Times(p.fallback))
+	least := p.leastRAM(k.DefaultSize)
+	why := &finding.Finding{ID: finding.GuardOverride, Severity: finding.Warning}
 	switch {
 	case k.Memory.Total < least:
 		if k.DefaultSize.Times(fallback) > k.Memory.Total/2 {
@@ -86,7 +150,8 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 		}
 		why.Message = fmt.Sprintf("%d pages of %s need %s of RAM and this host has %s, so this boot reserves %d",
 			count, k.DefaultSize, least, k.Memory.Total, fallback)
-		why.Fix = "Give the host its memory back, or lower shared_buffers: pghuge's check says how far."
+		why.Fix = "`pghuge rescue` starts a server that stays down, on small pages. " +
+			"For huge pages, give the host its memory back, or lower shared_buffers: `pghuge check` says how far."
 		return override(fallback), why
 	case p.pageSize != k.DefaultSize:
 		why.Message = fmt.Sprintf("the persisted pool is %s and this kernel's default size is %s, so this boot reserves %d",
@@ -97,13 +162,32 @@ func Guard(k kernel.Facts, sysctlFile actions.Content) (actions.Content, *Findin
 	return nil, nil
 }
 
-// converted reports whether a pool has its pages from our count for another kernel's default size.
-func (f Facts) converted(pageSize size.PageSize) bool {
-	p, found := readRecord(f.Files[SysctlFile].Content, f.Kernel.DefaultSize)
-	return found && pageSize == f.Kernel.DefaultSize && p.pageSize != pageSize
+// converted is the page size of the pool that has its pages from our count for another kernel's default size, or 0.
+func (f Facts) converted() size.PageSize {
+	record, found := readRecord(f.Files[SysctlFile].Content, f.Kernel.DefaultSize)
+	if found && record.pageSize != f.Kernel.DefaultSize {
+		return f.Kernel.DefaultSize
+	}
+	return 0
 }
 
+const overrideHeader = "# Written by pghuge: until the next boot, this beats the count in " + SysctlFile + ".\n"
+
 func override(count size.Pages) actions.Content {
-	return fmt.Appendf(nil, "# Written by pghuge: until the next boot, this beats the count in %s.\nvm.nr_hugepages = %d\n",
-		SysctlFile, count)
+	return fmt.Appendf(nil, "%svm.nr_hugepages = %d\n", overrideHeader, count)
+}
+
+// WithoutPageSize is our sysctl file without the comment that names the page size.
+func WithoutPageSize(sysctlFile actions.Content) actions.Content {
+	if sysctlFile == nil {
+		return nil
+	}
+	mark, _, _ := strings.Cut(sizeFormat, "%s")
+	kept := actions.Content{}
+	for line := range strings.Lines(string(sysctlFile)) {
+		if !strings.HasPrefix(line, mark) {
+			kept = append(kept, line...)
+		}
+	}
+	return kept
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
 )
 
 // The file is from `pghuge plan --save-facts` on a simulated host: 17/a is in a base backup, and its standby
@@ -33,7 +34,7 @@ func TestTheGateOnSavedFacts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			options := policies.Options{Policy: policies.Default(), Flags: policies.Flags{Clusters: test.clusters}}
+			options := config.Options{Policy: config.Default(), Flags: config.Flags{Clusters: test.clusters}}
 			d := policies.Decide(facts, policies.Request{Options: options})
 			var restarted, warns []string
 			for _, step := range d.Steps {

@@ -6,32 +6,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
-	"github.com/pghuge/pghuge/internal/stored"
+	"github.com/pghuge/pghuge/internal/shell"
 	"github.com/pghuge/pghuge/internal/systemd"
 	"github.com/pghuge/pghuge/internal/window"
 	"github.com/pghuge/pghuge/plan"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/state"
 )
-
-// Scheduled is the rest of an apply or a rollback, approved and left for a maintenance window.
-type Scheduled struct {
-	Window window.Window `json:"window"`
-	// DataDirs has the servers that it may stop. No two have one in common.
-	DataDirs []string `json:"data_dirs"`
-	Options  Options  `json:"options"`
-	Rollback bool     `json:"rollback,omitempty"`
-	All      bool     `json:"all,omitempty"`
-	Bare     bool     `json:"bare,omitempty"`
-	// Steps and Settings are what was approved: the steps that remain, and each server's Digests.
-	Steps    []plan.Fingerprint           `json:"steps"`
-	Settings map[string]map[string]string `json:"settings"`
-	// Held says why the last try left a restart owed, and Failed that there is to be no other.
-	Held   string `json:"held,omitempty"`
-	Failed bool   `json:"failed,omitempty"`
-}
 
 // Timer is what runs the scheduled restarts.
 type Timer struct {
@@ -44,10 +28,14 @@ type Timer struct {
 	Runs          bool
 }
 
-func (t Timer) usable() bool { return t.Quoted != nil && t.Err == nil }
+func (t Timer) Usable() bool { return t.Quoted != nil && t.Err == nil }
 
-// Window is the one in force.
-func (o Options) Window() window.Window { return cmp.Or(o.Flags.Window, o.Policy.Window) }
+// Covers reports whether the timer's file has every try of a job.
+func (t Timer) Covers(job state.Scheduled) bool {
+	return !slices.ContainsFunc(job.Window.Calendar(), func(line string) bool {
+		return !bytes.Contains(t.Unit, []byte("="+line+"\n"))
+	})
+}
 
 // Digests has one of each setting's value by name, and of each AuthFile by path. Either may hold a password.
 func (c ClusterPlan) Digests() map[string]string {
@@ -55,7 +43,7 @@ func (c ClusterPlan) Digests() map[string]string {
 	for _, s := range c.Config.Settings {
 		values[s.Name] = plan.Digest([]byte(s.Value))[:16]
 	}
-	for path, file := range c.Impact.AuthFiles {
+	for path, file := range c.Activity.AuthFiles {
 		values[path] = plan.Digest(file.Content)[:16]
 	}
 	return values
@@ -72,171 +60,191 @@ func (d Decision) Stops(dataDir string) bool {
 	})
 }
 
-// Due reports whether it is to be tried now.
-func (s Scheduled) Due(now time.Time) bool { return !s.Failed && s.Window.Open(now) }
-
-func (s Scheduled) covers(dataDir string) bool { return slices.Contains(s.DataDirs, dataDir) }
-
-// Outdated says why today's options no longer allow the window that was approved.
-func (s Scheduled) Outdated(today Policy) error {
-	if w := cmp.Or(s.Options.Flags.Window, today.Window); w.Limits() && w != s.Window {
-		return fmt.Errorf("it was approved for the window %s, and restart.window is now %s", s.Window, w)
+func (d Decision) clusterIn(dataDir string) *ClusterPlan {
+	if i := slices.IndexFunc(d.Clusters, func(c ClusterPlan) bool { return c.DataDir == dataDir }); i >= 0 {
+		return &d.Clusters[i]
 	}
 	return nil
 }
 
-// HoldBack refuses its decision, if there is a reason why.
-func (s Scheduled) HoldBack(d Decision, why error) Decision {
-	if findings := finding.List(d.Findings); why != nil {
-		findings.Block(finding.RestartHeld, "", s.again(), "this is not what was approved: %v", why)
-		d.Findings = findings.Sorted()
+// Observed reports whether the decision was made on a host's facts. An empty decision says nothing of any server.
+func (d Decision) Observed() bool { return len(d.Clusters)+len(d.Pools) > 0 }
+
+// HoldBack refuses the decision of a scheduled run, if there is a reason why.
+func HoldBack(job state.Scheduled, d Decision, why error) Decision {
+	if why == nil {
+		return d
 	}
+	findings := finding.List(d.Findings)
+	findings.Block(finding.RestartHeld, "", ApproveAgain(job), "this is not what was approved: %v", why)
+	d.Findings = findings.Sorted()
 	return d
 }
 
-func (s Scheduled) again() string {
-	return fmt.Sprintf("Run `pghuge %s` to see the plan, and to approve it for the next window.", s.command())
+// ApproveAgain is the fix for a scheduled restart that is held back.
+func ApproveAgain(s state.Scheduled) string {
+	return fmt.Sprintf("Run `%s` to see the plan and approve it again. It restarts only inside the window.", scheduledCommand(s))
 }
 
-// Needed reports whether any of its servers still has a restart to come. A reboot, say, makes that needless.
-func (s Scheduled) Needed(d Decision) bool {
+// AskAgain is the fix for a scheduled restart whose one date has passed.
+func AskAgain(s state.Scheduled) string {
+	return fmt.Sprintf("Drop it with `%s`, give it another --window, or restart it now with `%s --window any`.",
+		cancelCommand(s), scheduledCommand(s))
+}
+
+func cancelCommand(s state.Scheduled) string {
+	chosen := config.Flags{Clusters: s.Options.Flags.Clusters, PGData: s.Options.Flags.PGData}
+	return commandLine("cancel", Request{Options: config.Options{Flags: chosen}})
+}
+
+// Needs reports whether any of the job's servers still has a restart to come. A reboot, say, makes that needless.
+func (d Decision) Needs(s state.Scheduled) bool {
 	return slices.ContainsFunc(d.Clusters, func(c ClusterPlan) bool {
-		return s.covers(c.DataDir) && (c.RestartPending || d.Stops(c.DataDir))
+		return s.Covers(c.DataDir) && (c.RestartPending || d.Stops(c.DataDir))
 	})
 }
 
-func scheduledFor(jobs []Scheduled, dataDir string) *Scheduled {
-	if i := slices.IndexFunc(jobs, func(s Scheduled) bool { return s.covers(dataDir) }); i >= 0 {
-		return &jobs[i]
-	}
-	return nil
+// Try is how a scheduled run went.
+type Try struct {
+	// Host is how the host stands afterwards, and WhyPending is that of the run's decision.
+	Host       Decision
+	WhyPending map[string]string
+	// Failure says why the run was refused or has failed, and is "" if it was neither.
+	Failure string
+	// Outage says that the run has cost one.
+	Outage bool
 }
 
-// keeping leaves each with the servers that keep accepts, and drops one that has none left.
-func keeping(jobs []Scheduled, keep func(s Scheduled, dataDir string) bool) (kept []Scheduled) {
-	for _, s := range jobs {
-		s.DataDirs = slices.DeleteFunc(slices.Clone(s.DataDirs), func(dir string) bool { return !keep(s, dir) })
-		if len(s.DataDirs) > 0 {
-			kept = append(kept, s)
-		}
-	}
-	return kept
-}
-
-// Tried is the state after a try of job. It stays for the servers that still owe a restart, with the reason.
+// Tried is the state after a try of job. The job stays, with the reason, for each server that is not known to be done.
 // One that has cost an outage and failed is not tried again, since that would cost another.
-func (s State) Tried(job Scheduled, host Decision, findings []Finding, err error, outage bool) State {
+func Tried(s state.State, job state.Scheduled, try Try) state.State {
+	failed := try.Failure != ""
 	var reasons []string
-	s.Scheduled = keeping(s.Scheduled, func(_ Scheduled, dir string) bool {
-		i := slices.IndexFunc(host.Clusters, func(c ClusterPlan) bool { return c.DataDir == dir })
-		if !job.covers(dir) || err != nil {
+	s.Scheduled = state.KeepJobs(s.Scheduled, func(_ state.Scheduled, dir string) bool {
+		if !job.Covers(dir) || failed || !try.Host.Observed() {
 			return true
 		}
-		if i < 0 || !host.Clusters[i].RestartPending {
+		c := try.Host.clusterIn(dir)
+		_, managed := s.Managed(dir)
+		switch {
+		case c == nil && !managed:
 			return false
+		case c == nil || c.MayRun || c.ConfigErr != nil:
+			reasons = append(reasons, "cannot see whether the server in "+dir+" needs it")
+			return true
 		}
-		for _, f := range findings {
-			if f.ID == finding.RestartOwed && f.Cluster == host.Clusters[i].Name {
-				reasons = append(reasons, strings.TrimPrefix(f.Message, "a restart is still owed: "))
-			}
+		if why, known := try.WhyPending[dir]; known && c.RestartPending {
+			reasons = append(reasons, why)
 		}
-		return true
+		return c.RestartPending
 	})
-	if err != nil {
-		reasons = []string{strings.TrimPrefix(err.Error(), "refused: ")}
+	if failed {
+		reasons = []string{try.Failure}
 	}
 	for i, left := range s.Scheduled {
-		if job.covers(left.DataDirs[0]) {
-			s.Scheduled[i].Held, s.Scheduled[i].Failed = strings.Join(union(reasons, nil), "; "), err != nil && outage
+		if job.Covers(left.DataDirs[0]) {
+			s.Scheduled[i].Held = strings.Join(state.Union(reasons, nil), "; ")
+			s.Scheduled[i].Failed = failed && try.Outage
 		}
 	}
 	return s
 }
 
 // Follow is the step that makes the timer fire for these and no others, and is nil if it does so already.
-func (t Timer) Follow(jobs []Scheduled) *actions.Schedule {
-	if step := t.step(jobs); !step.Timer.Same(t.Unit) || step.Timer != nil && (!step.Service.Same(t.Service) || !t.Runs) {
+func (t Timer) Follow(jobs []state.Scheduled) *actions.Schedule {
+	step := t.step(jobs)
+	wouldNotFire := step.Timer != nil && (!step.Service.Same(t.Service) || !t.Runs)
+	if !step.Timer.Same(t.Unit) || wouldNotFire {
 		return step
 	}
 	return nil
 }
 
-func (t Timer) step(jobs []Scheduled) *actions.Schedule {
+func (t Timer) step(jobs []state.Scheduled) *actions.Schedule {
 	var calendar []string
 	for _, s := range jobs {
 		if !s.Failed {
-			calendar = union(calendar, s.Window.Calendar())
+			calendar = state.Union(calendar, s.Window.Calendar())
 		}
 	}
 	step := &actions.Schedule{Summary: "remove " + systemd.WindowTimer}
-	if calendar != nil && t.usable() {
+	if calendar != nil && t.Usable() {
 		step.Timer, step.Service = systemd.WindowUnits(calendar, t.Quoted)
 		step.Summary = "set " + systemd.WindowTimer
 	}
 	return step
 }
 
-func sameJobs(a, b []Scheduled) bool {
-	return len(a) == len(b) && (len(a) == 0 || bytes.Equal(stored.Marshal(a), stored.Marshal(b)))
-}
-
-// showDue gives each restart that is owed and scheduled its time, and says what will make it happen.
-func showDue(f Facts, jobs []Scheduled, d *Decision) {
+// showDue gives each restart that is pending and scheduled its time, and says what will make it happen.
+func showDue(f Facts, today config.Policy, jobs []state.Scheduled, d *Decision) {
 	for i, c := range d.Clusters {
-		s := scheduledFor(jobs, c.DataDir)
-		if s == nil || s.Failed || !c.RestartPending {
+		s := state.JobFor(jobs, c.DataDir)
+		if s == nil || !c.RestartPending {
 			continue
 		}
-		d.Clusters[i].Window, d.Clusters[i].Due = s.Window, s.Window.Next(f.Now)
-		fix := fmt.Sprintf("It is due on %s. `pghuge %s --window any` restarts it now.",
-			d.Clusters[i].Due.Format(window.Layout), s.command())
-		if !f.Timer.usable() {
-			why := "there is no systemd"
-			if f.Timer.Err != nil {
-				why = f.Timer.Err.Error()
-			}
-			fix += fmt.Sprintf(" No timer is set, since %s. Put this in root's crontab (`crontab -e`): %s", why,
-				s.Window.Cron(f.Timer.Command))
+		if !s.Failed && !s.Window.Passed(f.Now) {
+			d.Clusters[i].Window = s.Window
+			d.Clusters[i].Due = s.Window.Next(f.Now)
+		}
+		own := *s
+		if len(jobs) > 1 && !s.Rollback {
+			// The advice must not lift the windows of the others.
+			own.Options.Flags.Clusters = []string{c.Name}
+			own.Options.Flags.PGData = nil
 		}
 		for j, found := range d.Findings {
 			if found.ID == finding.RestartOwed && found.Cluster == c.Name {
-				d.Findings[j].Fix = fix
+				d.Findings[j].Fix = dueAdvice(f, today, own)
 			}
 		}
 	}
 }
 
-func (s Scheduled) command() string {
+// dueAdvice says when the restart comes, and how to have it now.
+func dueAdvice(f Facts, today config.Policy, s state.Scheduled) string {
+	now := fmt.Sprintf("`%s --window any` restarts it now.", scheduledCommand(s))
 	switch {
-	case s.All:
-		return "rollback --all"
-	case s.Rollback:
-		return "rollback"
+	case today.NeverRestart:
+		return `Its scheduled restart cannot happen while restart.mode is "never". Change that, or restart it yourself.`
+	case s.Window.Passed(f.Now):
+		return AskAgain(s)
+	case s.Failed || s.Outdated(today) != nil:
+		return ApproveAgain(s) + " " + now
 	}
-	return "apply"
+	advice := fmt.Sprintf("It is due on %s, unless `%s` drops it. %s", s.Window.Next(f.Now).Format(window.Layout), cancelCommand(s), now)
+	if f.Timer.Usable() {
+		return advice
+	}
+	why := "there is no systemd"
+	if f.Timer.Err != nil {
+		why = f.Timer.Err.Error()
+	}
+	return fmt.Sprintf("%s No timer is set, since %s. Put this in root's crontab (`crontab -e`): %s", advice, why,
+		s.Window.Cron(f.Timer.Command))
 }
 
-// checkScheduled says why a scheduled restart has not happened, or will not.
-func checkScheduled(f Facts, o Options, judged []*cluster) (findings finding.List) {
-	for _, c := range judged {
-		s := scheduledFor(f.State.Scheduled, c.DataDir)
-		if s == nil || !c.offItsPages() && !c.leaves || s.Rollback && !c.leaves {
-			continue
-		}
-		again := s.again()
-		switch outdated := s.Outdated(o.Policy); {
-		case s.Failed:
-			findings.Warn(finding.RestartHeld, c.Name, again,
-				"its scheduled restart has failed, and is not tried again: %s", s.Held)
-		case outdated != nil:
-			findings.Warn(finding.RestartHeld, c.Name, again, "its scheduled restart is held back: %v", outdated)
-		case f.Timer.usable() && !f.Timer.Runs:
-			findings.Warn(finding.RestartHeld, c.Name, again,
-				"its scheduled restart will not happen: %s is not there, not enabled or not started", systemd.WindowTimer)
-		case s.Held != "":
-			findings.Warn(finding.RestartHeld, c.Name, "It is tried again. If the cause is to stay: "+again,
-				"its scheduled restart was held back: %s", s.Held)
-		}
+// scheduledCommand asks for the same again: for the same clusters, and with the flags that allowed their restart.
+func scheduledCommand(s state.Scheduled) string {
+	flags := s.Options.Flags
+	verb := "apply"
+	if s.Rollback {
+		verb = "rollback"
 	}
-	return findings
+	var more []string
+	if s.All {
+		more = append(more, "--all")
+	}
+	if flags.PatroniLeader != "" {
+		more = append(more, "--patroni-leader", string(flags.PatroniLeader))
+	}
+	if flags.Repmgr != "" {
+		more = append(more, "--repmgr", string(flags.Repmgr))
+	}
+	if flags.WhenBusy != "" {
+		more = append(more, "--when-busy", string(flags.WhenBusy))
+	}
+	for _, name := range flags.Accept {
+		more = append(more, "--accept", shell.Word(name))
+	}
+	return commandLine(verb, Request{Options: s.Options, Restart: s.Restart}, more...)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // Our own files. SysctlFile sorts after those of packages and people, and GuardFile after that.
@@ -32,7 +33,7 @@ func FilesToRead(f Facts, past []actions.Past) []string {
 			paths = append(paths, file.Path)
 		}
 	}
-	return union(paths, nil)
+	return state.Union(paths, nil)
 }
 
 // fileEditor plans changes to the system's files.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/launcher/launchers"
 	"github.com/pghuge/pghuge/internal/systemd"
 )
 
@@ -49,19 +50,20 @@ func withHook(content actions.Content, ours string) actions.Content {
 }
 
 // getsHook reports whether, once an apply has set the cluster up, each start refits the pool.
-func (c *cluster) getsHook(sys System) bool {
-	return c.hooked || sys.Systemd && c.Abilities().StartHook && sys.HookErr == nil
+func (c *ClusterGoal) getsHook(sys System) bool {
+	installable := sys.Systemd && launchers.Abilities(c.Cluster).StartHook && sys.HookErr == nil
+	return c.Hooked || installable
 }
 
 // installHooks plans the drop-ins that refit the pool before each start.
-func installHooks(sys System, clusters []*cluster, files *fileEditor) (steps []actions.Step) {
+func installHooks(sys System, clusters []*ClusterGoal, files *fileEditor) (steps []actions.Step) {
 	var written []string
 	for _, c := range clusters {
 		switch path := hookFile(c.Unit); {
 		case !c.target || !sys.Systemd || slices.Contains(written, path):
 		case c.Unit == "":
-			files.findings = append(files.findings, cmp.Or(c.Abilities().NoHook, Finding{
-				ID: finding.NoStartHook, Severity: Info, Cluster: c.Name,
+			files.findings = append(files.findings, cmp.Or(launchers.Abilities(c.Cluster).NoHook, finding.Finding{
+				ID: finding.NoStartHook, Severity: finding.Info, Cluster: c.Name,
 				Message: "it has no unit, so nothing refits the pool before it starts",
 				Fix:     "Run `pghuge apply --no-restart` after each change that needs more shared memory.",
 			}))

@@ -8,29 +8,32 @@ import (
 	"github.com/pghuge/pghuge/internal/bootloader"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/sizing"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // route is how a pool comes back at boot.
-func route(f Facts, policy Policy, p *pool) Reserve {
+func route(f Facts, policy config.Policy, p *sizing.Pool) config.Reserve {
 	switch {
-	case !p.inUse:
-		return reserveNone
-	case policy.Reserve != reserveAuto:
+	case !p.InUse:
+		return config.ReserveNone
+	case policy.Reserve != config.ReserveAuto:
 		return policy.Reserve
 	case p.Size == f.Kernel.DefaultSize:
-		return reserveSysctl
+		return config.ReserveSysctl
 	}
-	return reserveCmdline
+	return config.ReserveCmdline
 }
 
 // mayWaitForBoot reports whether a pool that cannot grow now is left for a reboot without being asked.
-func mayWaitForBoot(f Facts, policy Policy, p *pool) bool {
-	return p.Size > f.Kernel.DefaultSize && route(f, policy, p) == reserveCmdline && f.Boot.Loader != bootloader.Unknown
+func mayWaitForBoot(f Facts, policy config.Policy, p *sizing.Pool) bool {
+	return p.Size > f.Kernel.DefaultSize && route(f, policy, p) == config.ReserveCmdline && f.Boot.Loader != bootloader.Unknown
 }
 
 // persistPools plans what makes the pools come back at boot, and records it in next. The
 // steps that give a reservation up come apart, since they must wait until no setting relies on it.
-func persistPools(f Facts, g goal, pools pools, files *fileEditor, next *State) (add, release []actions.Step) {
+func persistPools(f Facts, g goal, pools sizing.Pools, files *fileEditor, next *state.State) (add, release []actions.Step) {
 	policy := g.policy
 	counts, findings := cmdlineCounts(f, g, pools)
 	files.findings = append(files.findings, findings...)
@@ -39,14 +42,14 @@ func persistPools(f Facts, g goal, pools pools, files *fileEditor, next *State) 
 	} else {
 		release = steps
 	}
-	reserved := policy.Reserve != reserveNone || f.State.Options != nil && f.State.Options.Policy.Reserve != reserveNone
+	reserved := policy.Reserve != config.ReserveNone || f.State.Options != nil && f.State.Options.Policy.Reserve != config.ReserveNone
 	rivals := files.disableRivals(f, policy, pools, counts, next)
-	switch p := pools.of(f.Kernel.DefaultSize); {
-	case route(f, policy, p) == reserveSysctl:
-		add = append(add, files.persistCount(f, g, pools)...)
+	switch p := pools.Of(f.Kernel.DefaultSize); {
+	case route(f, policy, p) == config.ReserveSysctl:
+		add = append(add, files.persistCount(f, g, pools, *next)...)
 		files.findings = append(files.findings, sysctlRisks(f.System)...)
 	case counts[p.Size] > 0:
-		add = append(add, files.sysctl("")...)
+		add = append(add, files.sysctl(onDemandLines(f, policy, pools, *next))...)
 	case reserved && p.Managed:
 		release = append(release, files.releaseSysctl(next)...)
 	}
@@ -54,21 +57,21 @@ func persistPools(f Facts, g goal, pools pools, files *fileEditor, next *State) 
 }
 
 // cmdlineCounts is the pools that go on the kernel command line. It reports those that nothing brings back.
-func cmdlineCounts(f Facts, g goal, pools pools) (counts bootloader.Counts, findings finding.List) {
+func cmdlineCounts(f Facts, g goal, pools sizing.Pools) (counts bootloader.Counts, findings finding.List) {
 	counts = bootloader.Counts{}
 	for _, p := range pools {
 		switch route := route(f, g.policy, p); {
-		case !p.inUse || route == reserveSysctl && p.Size == f.Kernel.DefaultSize:
-		case route == reserveNone:
-			severity := Warning
+		case !p.InUse || route == config.ReserveSysctl && p.Size == f.Kernel.DefaultSize:
+		case route == config.ReserveNone:
+			severity := finding.Warning
 			if p.Deferred {
-				severity = Blocker
+				severity = finding.Blocker
 			}
 			findings.Add(severity, finding.NotPersisted, "",
 				"Remove boot.reserve from the policy, and apply again. Or reserve "+p.Size.Count(p.Target)+
 					" at boot by other means, and reboot.",
 				`boot.reserve is "none", so pghuge does not bring the %s back after a reboot`, p.Size.Count(p.Target))
-		case route == reserveSysctl:
+		case route == config.ReserveSysctl:
 			findings.Block(finding.NotPersisted, "", `Set boot.reserve to "auto" or "cmdline".`,
 				"vm.nr_hugepages counts only %s pages, so sysctl cannot reserve %s ones", f.Kernel.DefaultSize, p.Size)
 		case f.Boot.Loader != bootloader.Unknown:
@@ -81,13 +84,15 @@ func cmdlineCounts(f Facts, g goal, pools pools) (counts bootloader.Counts, find
 }
 
 // unknownLoader is for a pool that only kernel arguments could bring back, where pghuge cannot write any.
-func unknownLoader(f Facts, g goal, p *pool) (findings finding.List) {
+func unknownLoader(f Facts, g goal, p *sizing.Pool) (findings finding.List) {
 	arguments := bootloader.Arguments(bootloader.Counts{p.Size: p.Target})
 	findings.Warn(finding.NotPersisted, "", "Add "+arguments+" to the kernel command line, and reboot.",
 		"the %s pool will not come back after a reboot: %s", p.Size, f.Boot.Why)
 	for _, c := range g.clusters {
 		refitted := c.getsHook(f.System) || f.Safeguards.BootService
-		if c.target && c.Size == p.Size && c.mayEdit(g.policy) && !refitted && (c.Mode != pgconf.On || c.Size != c.configured) {
+		alreadyOn := c.Mode == pgconf.On && c.Size == c.ConfiguredSize
+		getsOn := c.target && c.Size == p.Size && c.MayEdit(g.policy)
+		if getsOn && !refitted && !alreadyOn {
 			findings.Block(finding.NotPersisted, c.Name,
 				"Add "+arguments+" to the kernel command line, reboot, and apply again. Or leave the page size and "+
 					"boot.reserve at their defaults.",
@@ -98,12 +103,13 @@ func unknownLoader(f Facts, g goal, p *pool) (findings finding.List) {
 }
 
 // bootArgs plans the change that leaves the kernel command line with these counts of ours, and records it in next.
-func (e *fileEditor) bootArgs(f Facts, g goal, counts bootloader.Counts, next *State) []actions.Step {
+func (e *fileEditor) bootArgs(f Facts, g goal, counts bootloader.Counts, next *state.State) []actions.Step {
 	change, origin, err := f.Boot.Plan(counts, f.State.BootOrigin)
-	if err != nil && len(counts) == 0 && g.request.Options.Policy.Reserve == reserveNone {
+	if err != nil && len(counts) == 0 && g.request.Options.Policy.Reserve == config.ReserveNone {
 		// The operator has taken the command line over, so no run stays blocked by what we once wrote there.
 		e.findings.Warn(finding.BootLoader, "", "Remove them yourself: pghuge forgets them.", "%v", err)
-		next.BootArgs, next.BootOrigin = nil, bootloader.Origin{}
+		next.BootArgs = nil
+		next.BootOrigin = bootloader.Origin{}
 		return nil
 	}
 	if err != nil {
@@ -112,7 +118,9 @@ func (e *fileEditor) bootArgs(f Facts, g goal, counts bootloader.Counts, next *S
 		return nil
 	}
 	e.findings = append(e.findings, f.Boot.CmdlineFileRisks(change, f.State.BootOrigin)...)
-	if next.BootArgs, next.BootOrigin = counts, origin; change == nil {
+	next.BootArgs = counts
+	next.BootOrigin = origin
+	if change == nil {
 		return nil
 	}
 	for _, pageSize := range slices.Sorted(maps.Keys(counts)) {

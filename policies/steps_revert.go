@@ -6,12 +6,16 @@ import (
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/size"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/sizing"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // revertFiles takes back the steps' changes to the system's files and the kernel arguments. A rollback then fits
 // our own lines to the clusters that stay, since those may have changed since any record was right.
-func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, next *State) (steps []actions.Step) {
-	contents, ownDir := map[string]actions.Content{}, map[string]bool{}
+func revertFiles(f Facts, g goal, r Reversal, pools sizing.Pools, files *fileEditor, next *state.State) (steps []actions.Step) {
+	contents := map[string]actions.Content{}
+	ownDir := map[string]bool{}
 	change := func(path string, edit func(actions.Content) actions.Content) {
 		if _, seen := contents[path]; !seen {
 			contents[path] = f.Files[path].Content
@@ -31,13 +35,17 @@ func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, ne
 
 	counts := maps.Clone(next.BootArgs)
 	if !r.Failed {
-		ours, way := "", route(f, g.policy, pools.of(f.Kernel.DefaultSize))
-		if way == reserveSysctl {
-			ours = sysctlLines(f, g, pools)
+		ours := ""
+		way := route(f, g.policy, pools.Of(f.Kernel.DefaultSize))
+		switch way {
+		case config.ReserveSysctl:
+			ours = sysctlLines(f, g, pools, *next)
+		case config.ReserveCmdline:
+			ours = onDemandLines(f, g.policy, pools, *next)
 		}
 		change(SysctlFile, func(content actions.Content) actions.Content { return withSysctl(content, ours) })
 		contents[GuardFile] = nil
-		if way == reserveNone {
+		if way == config.ReserveNone {
 			for _, path := range f.State.Disabled {
 				change(path, enabled)
 			}
@@ -50,10 +58,10 @@ func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, ne
 			change(path, func(content actions.Content) actions.Content { return withHook(content, "") })
 		}
 		maps.DeleteFunc(counts, func(pageSize size.PageSize, _ size.Pages) bool {
-			return !slices.ContainsFunc(next.Clusters, func(m Managed) bool { return m.PageSize == pageSize })
+			return !slices.ContainsFunc(next.Clusters, func(m state.Managed) bool { return m.PageSize == pageSize })
 		})
 		for pageSize := range counts {
-			if p := pools.of(pageSize); p.inUse {
+			if p := pools.Of(pageSize); p.InUse {
 				counts[pageSize] = p.Target
 			}
 		}
@@ -61,8 +69,10 @@ func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, ne
 
 	for _, path := range slices.Sorted(maps.Keys(contents)) {
 		planned := files.write(path, contents[path])
-		if file, read := f.Files[path]; len(planned) == 0 && ownDir[path] && contents[path] == nil && read &&
-			!file.NoDir {
+		file, read := f.Files[path]
+		dirIsToGo := ownDir[path] && contents[path] == nil
+		dirIsThere := read && !file.NoDir
+		if len(planned) == 0 && dirIsToGo && dirIsThere {
 			planned = []actions.Step{&actions.File{Path: path}} // a run got as far as the directory
 		}
 		for _, step := range planned {
@@ -77,9 +87,9 @@ func revertFiles(f Facts, g goal, r Reversal, pools pools, files *fileEditor, ne
 }
 
 // unusedHooks lists the drop-ins that serve a cluster of one state and none of the next.
-func unusedHooks(current, next State) (paths []string) {
+func unusedHooks(current, next state.State) (paths []string) {
 	for _, m := range current.Clusters {
-		shares := func(other Managed) bool { return hookFile(other.Unit) == hookFile(m.Unit) }
+		shares := func(other state.Managed) bool { return hookFile(other.Unit) == hookFile(m.Unit) }
 		if m.Unit != "" && !slices.ContainsFunc(next.Clusters, shares) {
 			paths = append(paths, hookFile(m.Unit))
 		}

@@ -11,13 +11,16 @@ import (
 	"github.com/pghuge/pghuge/internal/bootloader"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/sizing"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // otherSizeMark comments out a line for a pool other than the default one. That line must stay out when the
 // default pool is given up, so only the rollback of its own step brings it back.
 const otherSizeMark = "#pghuge-disabled-until-rollback# "
 
-func isOurLine(a kernel.Assignment) bool { return a.Path == SysctlFile || a.Path == GuardFile }
+func IsOurLine(a kernel.Assignment) bool { return a.Path == SysctlFile || a.Path == GuardFile }
 
 func describeLine(a kernel.Assignment) string {
 	what := "vm.nr_hugepages"
@@ -42,13 +45,15 @@ func describeLine(a kernel.Assignment) string {
 // disableRivals comments out other people's lines that would set a pool after we have, even to today's count:
 // tomorrow's will differ. Every line comes after a count on the kernel command line.
 func (e *fileEditor) disableRivals(
-	f Facts, policy Policy, pools pools, counts bootloader.Counts, next *State,
+	f Facts, policy config.Policy, pools sizing.Pools, counts bootloader.Counts, next *state.State,
 ) (steps []actions.Step) {
 	edited := map[string][]string{}
 	for _, a := range f.Sysctl {
-		p := pools.of(a.PageSize(f.Kernel))
-		onCmdline, isDefault := counts[p.Size] > 0, p.Size == f.Kernel.DefaultSize
-		if isOurLine(a) || !onCmdline && (!isDefault || route(f, policy, p) != reserveSysctl) {
+		p := pools.Of(a.PageSize(f.Kernel))
+		onCmdline := counts[p.Size] > 0
+		isDefault := p.Size == f.Kernel.DefaultSize
+		weReserve := onCmdline || isDefault && route(f, policy, p) == config.ReserveSysctl
+		if IsOurLine(a) || !weReserve {
 			continue
 		}
 		lines := edited[a.Path]
@@ -57,10 +62,10 @@ func (e *fileEditor) disableRivals(
 		}
 		switch {
 		case a.Stage == kernel.Initramfs:
-			e.findings = append(e.findings, initramfsRival(a, onCmdline, true)...)
+			e.findings = append(e.findings, InitramfsRival(a, onCmdline, true)...)
 		case a.AtLeast && a.Pages >= 0 && a.Pages <= p.Target:
 		case !onCmdline && a.Stage == kernel.SysctlDir && a.Name < filepath.Base(SysctlFile):
-			e.findings = append(e.findings, initramfsRival(a, onCmdline, false)...)
+			e.findings = append(e.findings, InitramfsRival(a, onCmdline, false)...)
 		case !onCmdline && a.Reapplied:
 			e.findings.Note(finding.TunedReapplies, "",
 				"Remove the line when you can: the pool has that count for a moment whenever tuned starts.",
@@ -74,22 +79,25 @@ func (e *fileEditor) disableRivals(
 		default:
 			mark := otherSizeMark
 			if isDefault {
-				mark, next.Disabled = kernel.DisabledMark, union(next.Disabled, []string{a.Path})
+				mark = kernel.DisabledMark
+				next.Disabled = state.Union(next.Disabled, []string{a.Path})
 			}
-			lines[a.Line-1], edited[a.Path] = mark+lines[a.Line-1], lines
-			e.findings = slices.Concat(e.findings, willDisable(a, p), initramfsRival(a, onCmdline, true))
+			lines[a.Line-1] = mark + lines[a.Line-1]
+			edited[a.Path] = lines
+			e.findings = slices.Concat(e.findings, willDisable(a, p), InitramfsRival(a, onCmdline, true))
 		}
 	}
 	// A later step of this plan may edit one of the files again.
 	e.found = maps.Clone(e.found)
 	for _, path := range slices.Sorted(maps.Keys(edited)) {
 		content := actions.Content(strings.Join(edited[path], ""))
-		steps, e.found[path] = append(steps, e.write(path, content)...), File{Content: content}
+		steps = append(steps, e.write(path, content)...)
+		e.found[path] = File{Content: content}
 	}
 	return steps
 }
 
-func willDisable(a kernel.Assignment, p *pool) (findings finding.List) {
+func willDisable(a kernel.Assignment, p *sizing.Pool) (findings finding.List) {
 	fix := "If a tool manages that file, remove the line there too."
 	if a.Stage == kernel.Tuned {
 		fix += " A running tuned puts back the count that it found when it stops: restart it, then apply again."
@@ -99,10 +107,12 @@ func willDisable(a kernel.Assignment, p *pool) (findings finding.List) {
 	return findings
 }
 
-// initramfsRival warns of a line's copy in the initramfs, which is applied before the guard can run, and which no
+// InitramfsRival warns of a line's copy in the initramfs, which is applied before the guard can run, and which no
 // edit of the line reaches. disabled says that the line is commented out, or about to be.
-func initramfsRival(a kernel.Assignment, onCmdline, disabled bool) (findings finding.List) {
-	if !a.Copied && a.Stage != kernel.Initramfs || a.Pages == 0 && !onCmdline {
+func InitramfsRival(a kernel.Assignment, onCmdline, disabled bool) (findings finding.List) {
+	inInitramfs := a.Copied || a.Stage == kernel.Initramfs
+	harmless := a.Pages == 0 && !onCmdline
+	if !inInitramfs || harmless {
 		return nil
 	}
 	harm := "before the guard can run, so a host with too little RAM for it may not boot"

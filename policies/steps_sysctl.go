@@ -7,14 +7,18 @@ import (
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/policies/sizing"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // sysctlLines is our lines for the default pool's target.
-func sysctlLines(f Facts, g goal, pools pools) string {
-	p, today := pools.of(f.Kernel.DefaultSize), f.Files[SysctlFile].Content
+func sysctlLines(f Facts, g goal, pools sizing.Pools, next state.State) string {
+	p := pools.Of(f.Kernel.DefaultSize)
+	today := f.Files[SysctlFile].Content
 	lines := fmt.Sprintf("%svm.nr_hugepages = %d\n", guardLine(f.Kernel.Memory.Total, g.policy, pools, p), p.Target)
+	lines += onDemandLines(f, g.policy, pools, next)
 	// The first release did not name the page size, and that alone is no reason to write its file again.
-	if g.request.Bare || withSysctl(today, lines).Same(today) {
+	if withSysctl(today, lines).Same(today) {
 		return lines
 	}
 	return fmt.Sprintf(sizeFormat, p.Size) + lines
@@ -22,18 +26,19 @@ func sysctlLines(f Facts, g goal, pools pools) string {
 
 // persistCount puts the default pool's target in our file. While the pool is to stay below that until the next boot,
 // an override keeps `sysctl --system` from growing it.
-func (e *fileEditor) persistCount(f Facts, g goal, pools pools) []actions.Step {
-	ours := sysctlLines(f, g, pools)
-	if p := pools.of(f.Kernel.DefaultSize); p.after < p.Target && !g.request.Bare {
-		return append(e.write(GuardFile, override(p.after)),
+func (e *fileEditor) persistCount(f Facts, g goal, pools sizing.Pools, next state.State) []actions.Step {
+	ours := sysctlLines(f, g, pools, next)
+	if p := pools.Of(f.Kernel.DefaultSize); p.After < p.Target {
+		return append(e.write(GuardFile, override(p.After)),
 			e.write(SysctlFile, withSysctl(e.found[SysctlFile].Content, ours))...)
 	}
 	return e.sysctl(ours)
 }
 
 func withSysctl(content actions.Content, ours string) actions.Content {
+	onDemand := readOnDemand(content).line
 	return withOurs(content, ours, func(line string) bool {
-		return strings.HasPrefix(line, guardMark) || len(kernel.ParseAssignments(line, "")) > 0
+		return strings.HasPrefix(line, guardMark) || line == onDemand || len(kernel.ParseAssignments(line, "")) > 0
 	})
 }
 
@@ -43,7 +48,7 @@ func (e *fileEditor) sysctl(ours string) []actions.Step {
 }
 
 // releaseSysctl takes our count out, and lets other people's lines count again.
-func (e *fileEditor) releaseSysctl(next *State) []actions.Step {
+func (e *fileEditor) releaseSysctl(next *state.State) []actions.Step {
 	steps := e.sysctl("")
 	for _, path := range next.Disabled {
 		steps = append(steps, e.write(path, enabled(e.found[path].Content))...)

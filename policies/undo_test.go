@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/policies/internal/testhost"
 )
 
 // applied is the host after an apply that has moved the main cluster, and the reversal of that apply.
@@ -22,14 +23,14 @@ func applied(t *testing.T) (*model, *Reversal) {
 		case *actions.File:
 			m.Files[step.Path] = File{Content: step.After}
 		case *actions.Setting:
-			configure(m.main, string(step.Edit.After)+"\n")
+			testhost.Configure(m.main, string(step.Edit.After)+"\n")
 		}
 	}
 	return m, r
 }
 
 func leftStopped(m *model) {
-	m.main.Server, m.Stopped = nil, []postgres.Instance{m.main.Instance}
+	m.main.Server, m.Stopped = nil, []cluster.Instance{m.main.Instance}
 	m.setPool(2100, 0)
 }
 
@@ -47,7 +48,7 @@ func TestUndo(t *testing.T) {
 			owed, "restart-owed: --no-restart", true},
 		{"as under restart.mode = never", func(_ *model, r *Reversal) { r.Options.Policy.NeverRestart = true },
 			owed, "restart-owed: never", true},
-		{"and in the undo of `boot`", func(_ *model, r *Reversal) { r.Failed, r.Unattended = true, true },
+		{"and in the undo of `boot`", func(_ *model, r *Reversal) { r.Failed, r.Scope = true, BootMode() },
 			owed, "restart-owed: restarts nothing", true},
 		{"a rollback waits for work", func(m *model, _ *Reversal) { backingUp(m) },
 			whole, "backup-running: the restart waits", false},
@@ -69,7 +70,7 @@ func TestUndo(t *testing.T) {
 			m.main.Server = newModel().main.Server
 			m.setPool(2100, 0)
 		}, "huge_pages=on 2MB:0 file", "", false},
-		{"an operator's off stays", func(m *model, _ *Reversal) { configure(m.main, "huge_pages = off\n") },
+		{"an operator's off stays", func(m *model, _ *Reversal) { testhost.Configure(m.main, "huge_pages = off\n") },
 			"stop 2MB:0 start file", "", false},
 		{"a server that a failed run has proved stays", func(m *model, r *Reversal) {
 			r.Failed, r.Keep = true, []string{m.main.DataDir}
@@ -89,7 +90,7 @@ func TestUndo(t *testing.T) {
 func TestTheLastResortHasTheValuesThatTheServerRanWith(t *testing.T) {
 	ran := map[string]string{"shared_preload_libraries": ""}
 	for name, given := range map[string]func(m *model){
-		"from the server":  func(m *model) { m.main.Impact.Running = ran },
+		"from the server":  func(m *model) { m.main.Activity.Running = ran },
 		"from the journal": func(m *model) { leftStopped(m); m.Running = map[string]map[string]string{"/main": ran} },
 	} {
 		m, r := applied(t)

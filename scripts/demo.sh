@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Moves a throwaway cluster onto real huge pages and back, under a client that keeps writing. `make demo` runs it in the sandbox.
+# Moves a throwaway cluster onto real huge pages and back, under two clients that keep writing. `make demo` runs it in the sandbox.
 set -euo pipefail
 if [[ -z ${PGHUGE_SANDBOX-} ]]; then
 	echo "$0: run it with 'make demo', which keeps it away from this host's clusters" >&2
@@ -51,6 +51,32 @@ while [[ ! -e $work/enough ]]; do
 done | shop &
 client=$!
 
+echo "Starting a second client, which connects directly over TCP..."
+shop -c "create role till login password 'demo'" -c 'create table sales as select now() as placed' -c 'grant all on sales to till'
+# It keeps its connection, and makes a new one after an error.
+touch "$work/errors"
+while [[ ! -e $work/enough ]]; do
+	while [[ ! -e $work/enough ]]; do
+		echo 'begin; insert into sales values (clock_timestamp()); commit;'
+		sleep 0.01
+	done 2>/dev/null | PGPASSWORD=demo PGAPPNAME=till psql -XAtq -v ON_ERROR_STOP=1 -h 127.0.0.1 -p 54329 -U till -d postgres 2>/dev/null ||
+		echo >>"$work/errors"
+done &
+direct=$!
+await_sale() {
+	local since
+	since=$(shop -c 'select now()')
+	for _ in {1..300}; do
+		if [[ $(shop -c "select exists (select from sales where placed > '$since')") == t ]]; then
+			return
+		fi
+		sleep 0.1
+	done
+	echo "The direct client is not being served." >&2
+	exit 1
+}
+await_sale
+
 show pghuge status
 show pghuge plan
 show pghuge apply --yes
@@ -59,18 +85,25 @@ echo
 echo "The proof, from the kernel and not from pghuge:"
 show grep anon_hugepage "/proc/$(head -n 1 "/var/lib/postgresql/$version/demo/postmaster.pid")/maps"
 
+await_sale
 show pghuge rollback --yes
+await_sale
 show pghuge history
 
 touch "$work/enough"
 if ! wait "$client"; then
-	echo "The client has had an error." >&2
+	echo "The client behind PgBouncer has had an error." >&2
 	exit 1
 fi
-echo
-shop -c "select format('Through both restarts the client wrote %s rows without an error. Its longest wait was %s s.',
-	count(*), round(extract(epoch from max(wait))::numeric, 2))
-	from (select placed - lag(placed) over (order by placed) as wait from orders) waits"
+wait "$direct"
+summarize() {
+	shop -c "select format('  $1 wrote %s rows $3. Its longest wait was %s s.',
+		count(*), round(extract(epoch from max(wait))::numeric, 2))
+		from (select placed - lag(placed) over (order by placed) as wait from $2) waits"
+}
+printf '\nThrough both restarts:\n'
+summarize 'the client behind PgBouncer' orders 'without an error'
+summarize 'the direct client' sales "and had to connect again $(wc -l <"$work/errors") times"
 
 if [[ $(files && cat /proc/sys/vm/nr_hugepages) != "$before" ]]; then
 	echo "The rollback did not restore every file and the pool." >&2

@@ -44,32 +44,34 @@ fi
 mutant 1 policies/stage_order.go $'\tif !stopFirst {\n\t\tresize(peak)' \
 	$'\tif edit(g.clusters...); !stopFirst {\n\t\tresize(peak)'
 # A shrink passes through an empty pool.
-mutant 2 actions/pool.go 'h.Waiting("asking the kernel for pages")' \
-	'if p.After < p.Before { _ = kernel.Resize(ctx, h.Root, p.Size, 0) }'
+mutant 2 actions/pool.go 'env.Waiting("asking the kernel for pages")' \
+	'if p.After < p.Before { _ = kernel.Resize(ctx, env.Root, p.Size, 0) }'
 # A rollback forgets --no-restart.
-mutant 3 agent/goal_rollback.go '= r.Options, r.NoRestart' '= r.Options, false'
+mutant 3 agent/goal_rollback.go 'NoRestart = r.NoRestart' 'NoRestart = false'
 # Nothing starts a server that a run left stopped.
-mutant 4 policies/stage_restart.go 'return c.stopped != nil &&' 'return false &&'
+mutant 4 policies/stage_restart.go 'return c.LeftStopped != nil &&' 'return false &&'
 # A server that has its pages is restarted again.
-mutant 5 policies/cluster.go 'c.enters && c.offItsPages()' \
-	'c.enters && c.Server != nil && (c.offItsPages() || c.known && c.target)'
+mutant 5 policies/scope.go 'c.enters && c.OffItsPages()' \
+	'c.enters && c.Server != nil && (c.OffItsPages() || c.Recorded && c.target)'
 # A run reports the host as it was before.
 mutant 6 agent/converge.go 'p.facts, result.Run != nil)' 'p.facts, false)'
 # A rollback leaves the start hook's directory.
 mutant 7 policies/steps_revert.go '.OwnDir = ownDir[path]' '.OwnDir = false'
 # A server that a killed run left down has no watchdog.
-mutant 4 actions/outage.go 'h.Watch != nil {' 'false {'
+mutant 4 internal/restart/watchdog.go '"/proc/self/exe", "watchdog",' '"/proc/self/exe", "history",'
 # The last resort leaves out the values that the server was running with.
-mutant 4 actions/service.go 'control.StartWith(ctx, s.Overrides)' 'control.StartWith(ctx, nil)'
-# Work that begins during the checkpoint is not waited for.
-mutant 8 policies/gate.go 'a.busy = append(a.busy, work.What)' ''
+mutant 4 internal/restart/lastresort.go 's.control, s.step.Overrides)' 's.control, nil)'
+# Work in progress is not waited for.
+mutant 8 policies/gate/work.go 'return !work.IsWaitedFor()' 'return true'
 # What breaks a start after the plan was made does not keep the server up.
-mutant 9 agent/execute.go 'case len(blockers) > 0:' 'case false:'
+mutant 9 policies/regate.go 'case !report.Passes():' 'case false:'
 # Servers restart in the order in which they were found.
 mutant 10 policies/stage_restart.go 'range standbysFirst(g.clusters)' 'range g.clusters'
 # The next server stops before a standby streams again.
-mutant 10 actions/service.go 'if streamed {' 'if streamed && false {'
-# check does not rehearse a start.
-mutant 11 agent/show_status.go 'Rehearse: true' 'Rehearse: false'
+mutant 10 internal/postgres/offer/look.go 'sighting{absent, "it has no WAL receiver that streams"}' 'sighting{status: given}'
+# check does not check the next start.
+mutant 11 agent/show_status.go 'StartCheck: true' 'StartCheck: false'
+# A restart passes over a server whose program was replaced.
+mutant 12 policies/goal_restart.go 'c.renews = considered && hasOccasion' 'c.renews = considered && hasOccasion && !c.Has(ReplacedProgram)'
 
 exit "$status"

@@ -5,9 +5,13 @@ cd "$(dirname "$0")/.."
 : "${VERSION:?}" "${DIST:?}" "${ARCHES:?}" "${FORMATS:?}"
 umask 022
 
+cyclonedx=github.com/CycloneDX/cyclonedx-gomod/cmd/cyclonedx-gomod@v1.10.0
 nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
-export MAINTAINER='pghuge maintainers <pghuge@example.org>'
+# The maintainer is whoever builds them, by Debian's variables, then by git's settings, then by the account.
+builder=${DEBFULLNAME:-$(git config user.name || id -un)}
+address=${DEBEMAIL:-$(git config user.email || echo "$(id -un)@$(uname -n)")}
+export MAINTAINER="$builder <$address>"
 export VERSION ARCH TREE
 
 work=$(mktemp -d)
@@ -21,7 +25,7 @@ debianize() {
 	gzip -9n "$share/doc/pghuge/NOTICES"
 	install -m 644 packaging/deb/copyright "$share/doc/pghuge"
 	install -D -m 644 packaging/deb/lintian-overrides "$share/lintian/overrides/pghuge"
-	printf 'pghuge (%s) unstable; urgency=medium\n\n  * Built from the source; its git log has the changes.\n\n -- %s  %s\n' \
+	printf 'pghuge (%s) unstable; urgency=medium\n\n  * See CHANGELOG.md in this directory.\n\n -- %s  %s\n' \
 		"$VERSION" "$MAINTAINER" "$(date -uR -d "@$SOURCE_DATE_EPOCH")" | gzip -9n >"$share/doc/pghuge/changelog.gz"
 }
 
@@ -31,6 +35,11 @@ for ARCH in $ARCHES; do
 	gzip -9n "$work/$name"/usr/share/man/man?/*
 	find "$work/$name" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 	for format in $FORMATS; do
+		if [[ $format == sbom ]]; then
+			CGO_ENABLED=0 go run "$cyclonedx" bin -json -noserial -notimestamp -std -version "v$VERSION" \
+				-output "$work/out/$name.cdx.json" "$work/$name/usr/bin/pghuge"
+			continue
+		fi
 		if [[ $format == tar ]]; then
 			tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner -czf "$work/out/$name.tar.gz" "$name"
 			continue
@@ -42,12 +51,13 @@ for ARCH in $ARCHES; do
 		if [[ $format == deb ]]; then
 			debianize
 		fi
+		find "$TREE" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 		CGO_ENABLED=0 go run "$nfpm" package --config packaging/nfpm.yaml --packager "$format" --target "$work/out" >/dev/null
 	done
 done
 
 (cd "$work/out" && sha256sum pghuge* >SHA256SUMS)
 mkdir -p "$DIST"
-rm -f "$DIST"/pghuge[-_][0-9]*.{deb,rpm,tar.gz}
+rm -f "$DIST"/pghuge[-_][0-9]*.{deb,rpm,tar.gz,cdx.json}
 mv "$work"/out/* "$DIST"
 cat "$DIST/SHA256SUMS"

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs what the VM lab (test/lab) needs on a Debian host. Does nothing when it is all there.
+# Installs what the VM and the container of test/lab need on a Debian host. Does nothing when it is all there.
 # With the argument "platforms", that includes what its arm64 and SELinux guests need.
 set -euo pipefail
 
-packages=(e2fsprogs fdisk mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils)
+packages=(e2fsprogs fdisk mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils systemd-container)
 if [[ ${1-} == platforms ]]; then
 	packages+=(cpio dosfstools mtools qemu-efi-aarch64 qemu-system-arm xz-utils)
 fi

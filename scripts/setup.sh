@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer|managers|tuned
+# Installs what a make target needs and the machine lacks. Usage: setup.sh postgres|majors|lint|race|promtool|patroni|pgbouncer|managers|tuned|firewall
 set -euo pipefail
 tools=${PGHUGE_TOOLS:-/opt/pghuge-test}
 golangci_version=2.12.2
@@ -19,6 +19,9 @@ conda_install() {
 
 postgres() {
 	command -v pgrep >/dev/null || apt_install procps
+	command -v ip >/dev/null || apt_install iproute2
+	command -v openssl >/dev/null || apt_install openssl
+	[[ -e /usr/share/i18n/locales/C ]] || apt_install locales
 	if compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null; then
 		return
 	fi
@@ -38,6 +41,80 @@ majors() {
 			conda_install "$tools/postgresql-$major" "postgresql=$major"
 		fi
 	done
+	newest_major 19
+}
+
+# A new major version moves through Debian's suites, and reaches conda-forge after its release.
+newest_major() {
+	local major=$1 suite work
+	if [[ -x /usr/lib/postgresql/$major/bin/postgres || -x $tools/postgresql-$major/bin/postgres ]]; then
+		return
+	fi
+	apt_install patchelf # that also fetches the lists which name the mirror
+	for suite in experimental unstable testing stable; do
+		work=$(mktemp -d)
+		if download_from_suite "$work" "$suite" "$major" && relocate "$work" "$major"; then
+			rm -r "$work"
+			return
+		fi
+		echo "Debian $suite has no PostgreSQL $major that runs here." >&2
+		rm -r "$work"
+	done
+	conda_install "$tools/postgresql-$major" "postgresql=$major"
+}
+
+# Downloads a server and its libraries into $1/archives, from the host's mirror, with lists and sources of their own.
+download_from_suite() (
+	local work=$1 suite=$2 major=$3 mirror name libraries version
+	# shellcheck disable=SC2016 # apt expands $(REPO_URI)
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' 'Component: main' | sed -n 1p)
+	# The packages of experimental need those of unstable.
+	for name in $(printf '%s\n' "$suite" "${suite/experimental/unstable}" | uniq); do
+		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror $name main"
+	done >"$work/sources.list"
+	cat >"$work/apt.conf" <<-END
+		Dir::Etc { sourcelist "$work/sources.list"; sourceparts "/dev/null"; preferences "/dev/null"; preferencesparts "/dev/null"; };
+		Dir::State { lists "$work/lists"; status "/dev/null"; extended_states "$work/states"; };
+		Dir::Cache "$work";
+		Dir::Cache { archives "archives"; pkgcache "pkgcache.bin"; };
+		Acquire::Retries 3;
+		Debug::NoLocking true;
+		#clear APT::Default-Release;
+		#clear APT::Update;
+	END
+	local apt=(-qq --config-file "$work/apt.conf") packages=("postgresql-$major/$suite" "postgresql-client-$major/$suite")
+	mkdir -p "$work"/{lists,archives}/partial
+	chown -R _apt "$work"
+	cd "$work/archives" || exit
+	apt-get "${apt[@]}" update || exit
+	apt-get "${apt[@]}" download "${packages[@]}" || exit
+	mapfile -t libraries < <(apt-cache "${apt[@]}" depends "${packages[@]}" | awk '$1 == "Depends:" && $2 ~ /^z?lib/ && $2 != "libpq5" { print $2 }')
+	version=$(dpkg-deb --field "postgresql-$major"_*.deb Version)
+	apt-get "${apt[@]}" --download-only --no-install-recommends install "${libraries[@]}" "libpq5=$version"
+)
+
+# Unpacks what download_from_suite got, and points each program at the C library that came with it.
+# A wrapper would not do: /proc/PID/exe has to be postgres itself.
+relocate() {
+	local work=$1 major=$2 package program loader libraries
+	local root=$tools/postgresql-$major programs=usr/lib/postgresql/$major/bin
+	echo "Unpacking PostgreSQL $major into $root..." >&2
+	rm -rf "$root"
+	mkdir -p "$root"
+	for package in "$work"/archives/*.deb; do
+		dpkg-deb --extract "$package" "$root" || return
+	done
+	libraries=$(dirname "$root"/usr/lib/*/libc.so.6)
+	loader=$libraries/$(basename "$(patchelf --print-interpreter "$root/$programs/postgres")")
+	for program in "$root/$programs"/*; do
+		if patchelf --print-interpreter "$program" &>/dev/null; then
+			patchelf --set-interpreter "$loader" "$program" || return
+			patchelf --force-rpath --set-rpath "$libraries" "$program" || return
+		fi
+	done
+	"$root/$programs/postgres" --version >&2 && "$root/$programs/psql" --version >&2 || return
+	# The link comes last, so that half an installation is not taken for a whole one.
+	ln -s "$programs" "$root/bin"
 }
 
 lint() {
@@ -58,7 +135,7 @@ race() {
 
 # Unpacks Debian packages under $tools/NAME, so that none of their services is installed.
 unpack() {
-	local name=$1 download
+	local name=$1 download top
 	shift
 	echo "Unpacking $name into $tools/$name..." >&2
 	download=$(mktemp -d)
@@ -66,6 +143,11 @@ unpack() {
 	(cd "$download" && apt-get download -qq "$@")
 	for package in "$download"/*.deb; do
 		dpkg-deb --extract "$package" "$download/tree"
+	done
+	for top in "$download"/tree/{etc,lib}; do
+		if [[ -d $top ]]; then
+			cp -a "$top" "$download/tree/usr"
+		fi
 	done
 	mkdir -p "$tools"
 	rm -rf "${tools:?}/$name"
@@ -106,6 +188,19 @@ pgbouncer() {
 	unpack pgbouncer pgbouncer
 }
 
+# Its modules load into Debian's server of that major version, so they are installed.
+pgpool() {
+	local major=$1
+	if [[ -x $tools/pgpool/sbin/pgpool && -f /usr/share/postgresql/$major/extension/pgpool_recovery.control ]]; then
+		return
+	fi
+	apt-get update -qq
+	local needed
+	mapfile -t needed < <(apt-get --simulate --no-install-recommends install pgpool2 | awk '/^Inst lib/ { print $2 }')
+	apt_install "postgresql-$major-pgpool2" "${needed[@]}"
+	unpack pgpool pgpool2
+}
+
 # The first two load into Debian's server, so they are installed. Neither starts a service until it is configured.
 managers() {
 	local major
@@ -117,6 +212,7 @@ managers() {
 		apt-get update -qq
 		unpack runit runit
 	fi
+	pgpool "$major"
 }
 
 tuned() {
@@ -125,6 +221,18 @@ tuned() {
 	fi
 	apt_install python3 python3-dbus python3-gi libudev1
 	unpack tuned tuned python3-linux-procfs python3-pyudev python3-six
+}
+
+# Unpacked, so that no service ever loads a rule on this machine.
+firewall() {
+	if [[ -x $tools/firewall/sbin/ufw ]]; then
+		return
+	fi
+	apt_install python3
+	local needed
+	mapfile -t needed < <(apt-get --simulate --no-install-recommends install nftables iptables | awk '/^Inst lib/ { print $2 }')
+	((${#needed[@]} == 0)) || apt_install "${needed[@]}"
+	unpack firewall nftables iptables ufw
 }
 
 case ${1-} in
@@ -137,8 +245,9 @@ patroni) patroni ;;
 pgbouncer) pgbouncer ;;
 managers) managers ;;
 tuned) tuned ;;
+firewall) firewall ;;
 *)
-	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer|managers|tuned" >&2
+	echo "usage: $0 postgres|majors|lint|race|promtool|patroni|pgbouncer|managers|tuned|firewall" >&2
 	exit 64
 	;;
 esac

@@ -11,13 +11,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pghuge/pghuge/internal/kernel"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/machine"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
 // Host is the machine to measure.
 type Host struct {
-	postgres.Host
+	machine.Host
 	Log hclog.Logger
 	// PoolLock runs a change of a pool while no start hook does.
 	PoolLock func(context.Context, func() error) error
@@ -47,7 +47,8 @@ func (h Host) Measure(ctx context.Context, job Job) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	s, left := result.Settings, &cleanup{Dir: job.Dir}
+	s := result.Settings
+	left := &cleanup{Dir: job.Dir}
 	if err := h.record(left); err != nil {
 		return result, err
 	}
@@ -112,7 +113,8 @@ func (h Host) prepare(ctx context.Context, job Job, facts kernel.Facts) (Result,
 	r := Result{Format: format, Began: time.Now().UTC().Truncate(time.Second), Machine: describe(h.Root, facts)}
 	r.Settings = job.Settings.Over(baseline.Settings).withDefaults(r.Machine, facts.DefaultSize)
 	installed, err := h.findPrograms(ctx, job.User, job.BinDir, baseline.Postgres.Major)
-	if r.Postgres = installed.version; err == nil && job.Baseline != nil {
+	r.Postgres = installed.version
+	if err == nil && job.Baseline != nil {
 		err = r.comparableTo(baseline)
 	}
 	pageSize := r.Settings.PageSize
@@ -139,10 +141,12 @@ func (h Host) prepare(ctx context.Context, job Job, facts kernel.Facts) (Result,
 
 // order swaps who goes first in each round, so that a steady drift of the host or the tables favours neither side.
 func order(rounds int) (sides []Side) {
-	first, second := Small, Huge
-	for range rounds {
-		sides = append(sides, first, second)
-		first, second = second, first
+	for round := range rounds {
+		if round%2 == 0 {
+			sides = append(sides, Small, Huge)
+		} else {
+			sides = append(sides, Huge, Small)
+		}
 	}
 	return sides
 }

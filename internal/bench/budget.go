@@ -34,7 +34,8 @@ func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, seg
 		return fmt.Errorf("%w: %s", ErrNoRoom, fmt.Sprintf(format, args...))
 	}
 	const entry = 8 // bytes in a page table for each page
-	memory, added := facts.Memory, s.PageSize.Times(s.PageSize.Cover(segment))
+	memory := facts.Memory
+	added := s.PageSize.Times(s.PageSize.Cover(segment))
 	committed := segment + size.Bytes(s.Clients)*backendMemory + loadMemory
 	server := committed + size.Bytes(s.Clients)*(segment/size.Bytes(os.Getpagesize()))*entry
 
@@ -64,7 +65,8 @@ func (b Budget) check(facts kernel.Facts, limits []kernel.Limit, s Settings, seg
 			need = server
 		}
 		room := limit.Max - limit.Used
-		if limit.Nodes == nil && (limit.PageSize == 0 || limit.PageSize == s.PageSize) && need > room {
+		applies := limit.Nodes == nil && (limit.PageSize == 0 || limit.PageSize == s.PageSize)
+		if applies && need > room {
 			return refuse("%s leaves %s, and %s is needed. %s, or raise that limit", limit.File, max(room, 0),
 				need, smaller)
 		}

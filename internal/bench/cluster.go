@@ -9,9 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/kernel"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/launcher"
+	"github.com/pghuge/pghuge/internal/machine"
+	"github.com/pghuge/pghuge/internal/postgres/configfiles"
+	"github.com/pghuge/pghuge/internal/postgres/measure"
+	"github.com/pghuge/pghuge/internal/postgres/probe"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -25,10 +30,10 @@ const (
 	maxDirLength = 60
 )
 
-// cluster is the throwaway cluster. Its data directory is a scratch directory, which discovery ignores.
-type cluster struct {
+// scratch is the throwaway cluster. Its data directory is a scratch directory, which discovery ignores.
+type scratch struct {
 	Host
-	postgres.Instance
+	cluster.Instance
 	settings Settings
 }
 
@@ -57,13 +62,13 @@ func checkDir(dir string, s Settings) error {
 }
 
 // create makes an empty cluster in a new directory below parent.
-func (h Host) create(ctx context.Context, parent string, user safefile.User, p programs, s Settings) (*cluster, error) {
+func (h Host) create(ctx context.Context, parent string, user safefile.User, p programs, s Settings) (*scratch, error) {
 	files := h.Root.As(&user)
 	dir, err := files.ScratchIn(parent, scratchLabel)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w. Give --dir a directory that user %s can write", ErrUnsupported, err, user.Name)
 	}
-	c := &cluster{h, postgres.Instance{
+	c := &scratch{h, cluster.Instance{
 		Name: "the benchmark's server", DataDir: dir, Home: dir, ConfigFile: dir + "/postgresql.conf",
 		BinDir: p.dir, Version: p.version.Major, Owner: user,
 	}, s}
@@ -75,7 +80,7 @@ func (h Host) create(ctx context.Context, parent string, user safefile.User, p p
 	return c, files.Replace(c.ConfigFile, []byte(c.config()))
 }
 
-func (c *cluster) config() string {
+func (c *scratch) config() string {
 	return strings.Join([]string{
 		"listen_addresses = ''",
 		"unix_socket_directories = '" + c.DataDir + "'",
@@ -93,18 +98,22 @@ func (c *cluster) config() string {
 }
 
 // measure asks the binary for the size of the segment, and finds the cgroup limits on it.
-func (c *cluster) measure(ctx context.Context, pools []kernel.Pool) (*postgres.Cluster, error) {
+func (c *scratch) measure(ctx context.Context, pools []kernel.Pool) (*cluster.Cluster, error) {
 	// The server will be our child, whatever manages the host's services.
-	host := postgres.Host{Root: c.Root, Run: c.Run}
-	observed := &postgres.Cluster{Instance: c.Instance}
-	host.ReadConfig(observed)
-	if host.Inspect(ctx, observed, pools); observed.Need.Err != nil {
+	host := machine.Host{Root: c.Root, Run: c.Run}
+	observed := &cluster.Cluster{Instance: c.Instance}
+	configfiles.Load(host, observed)
+	observed.Need = measure.Need(ctx, probe.Prober{Host: host}, observed)
+	placement := launcher.InOwnScope(host, pools)
+	observed.Limits = placement.Limits
+	observed.Nodes = placement.Nodes
+	if observed.Need.Err != nil {
 		return nil, fmt.Errorf("cannot measure the shared memory of %s: %w", c.Name, observed.Need.Err)
 	}
 	return observed, nil
 }
 
-func (c *cluster) spec(program string, args ...string) command.Spec {
+func (c *scratch) spec(program string, args ...string) command.Spec {
 	return command.Spec{
 		Args: append([]string{filepath.Join(c.BinDir, program)}, args...), User: &c.Owner,
 		Env: []string{"PGDATA=" + c.DataDir, "PGHOST=" + c.DataDir, "PGUSER=" + role,
@@ -113,7 +122,7 @@ func (c *cluster) spec(program string, args ...string) command.Spec {
 	}
 }
 
-func (c *cluster) run(ctx context.Context, program string, args ...string) (string, error) {
+func (c *scratch) run(ctx context.Context, program string, args ...string) (string, error) {
 	result, err := c.Run.Run(ctx, c.spec(program, args...))
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)

@@ -28,7 +28,8 @@ func (r Result) comparableTo(baseline Result) error {
 			differences = append(differences, fmt.Sprintf("%s was %v and is %v", what, then, now))
 		}
 	}
-	then, now := baseline.Settings, r.Settings
+	then := baseline.Settings
+	now := r.Settings
 	differ("--workload", then.Workload, now.Workload)
 	differ("--shared-buffers", then.SharedBuffers.Exact(), now.SharedBuffers.Exact())
 	differ("--scale", then.Scale, now.Scale)
@@ -40,8 +41,9 @@ func (r Result) comparableTo(baseline Result) error {
 	differ("the CPU model", baseline.Machine.CPU, r.Machine.CPU)
 	differ("the number of CPUs", baseline.Machine.CPUs, r.Machine.CPUs)
 	// Each kernel keeps a slightly different amount for itself.
-	if a, b := baseline.Machine.RAM, r.Machine.RAM; max(a, b)-min(a, b) > b/20 {
-		differ("RAM", a, b)
+	change := r.Machine.RAM - baseline.Machine.RAM
+	if max(change, -change) > r.Machine.RAM/20 {
+		differ("RAM", baseline.Machine.RAM, r.Machine.RAM)
 	}
 	if differences != nil {
 		return fmt.Errorf("%w: %s. Run it as it was run then, or save a new baseline", ErrNotComparable,
@@ -61,7 +63,8 @@ func (r Result) Compare(baseline Result, tolerance float64) Comparison {
 		}
 		return all
 	}
-	c.Small, c.Huge = judge(Small), judge(Huge)
+	c.Small = judge(Small)
+	c.Huge = judge(Huge)
 	return c
 }
 

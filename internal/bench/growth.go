@@ -35,7 +35,10 @@ func newGrowth(pool kernel.Pool, pages size.Pages) *growth {
 
 // explains reports whether the pool's count is still the one that the benchmark set.
 func (g growth) explains(pool kernel.Pool) bool {
-	return pool.Pages() == g.After || !g.Granted && pool.Pages() >= g.Before && pool.Pages() < g.After
+	if g.Granted {
+		return pool.Pages() == g.After
+	}
+	return g.Before <= pool.Pages() && pool.Pages() <= g.After
 }
 
 // shrinkTarget is the count to go back to. Pages that another program has taken since must stay.
@@ -75,12 +78,16 @@ func (h Host) growPool(ctx context.Context, t *cleanup, pageSize size.PageSize, 
 // awaitPool reads the pool once ready holds, or after three seconds: the last
 // processes of a server that has just ended take a moment to let go.
 func (h Host) awaitPool(g growth, ready func(kernel.Pool) bool) (kernel.Pool, error) {
-	pool, err := kernel.ReadPool(h.Root, g.Size)
-	for tries := 0; err == nil && g.explains(pool) && !ready(pool) && tries < 60; tries++ {
+	for tries := 0; ; tries++ {
+		pool, err := kernel.ReadPool(h.Root, g.Size)
+		if err != nil {
+			return pool, err
+		}
+		if ready(pool) || !g.explains(pool) || tries == 60 {
+			return pool, nil
+		}
 		time.Sleep(50 * time.Millisecond)
-		pool, err = kernel.ReadPool(h.Root, g.Size)
 	}
-	return pool, err
 }
 
 // checkGrowth fails if the free pages may no longer be ours, as after a cluster has started.

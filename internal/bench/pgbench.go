@@ -8,12 +8,12 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
 )
 
 // load fills the tables, and has them written out so that no round competes with the writing.
-func (c *cluster) load(ctx context.Context) error {
-	err := c.serve(ctx, []string{"huge_pages=off"}, func(*postgres.Server) error {
+func (c *scratch) load(ctx context.Context) error {
+	err := c.serve(ctx, []string{"huge_pages=off"}, func(*cluster.Server) error {
 		_, err := c.run(ctx, "pgbench", "--initialize", "--quiet", "--fillfactor=90",
 			"--scale="+strconv.Itoa(c.settings.Scale))
 		return err
@@ -25,7 +25,7 @@ func (c *cluster) load(ctx context.Context) error {
 }
 
 // drive runs the workload once.
-func (c *cluster) drive(ctx context.Context) (tps, latency float64, err error) {
+func (c *scratch) drive(ctx context.Context) (tps, latency float64, err error) {
 	// pgbench needs a descriptor for each client. Go raises its own limit, and passes that on only once it is set anew.
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
@@ -54,7 +54,9 @@ func parseSummary(output string) (tps, latency float64, err error) {
 		}
 		return value
 	}
-	if tps, latency = figure(tpsLine), figure(latencyLine); tps == 0 || latency == 0 {
+	tps = figure(tpsLine)
+	latency = figure(latencyLine)
+	if tps == 0 || latency == 0 {
 		return 0, 0, errors.New("pgbench reported no finished transaction: raise --seconds, or lower --clients")
 	}
 	return tps, latency, nil

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/pghuge/pghuge/internal/command"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/postgres/measure"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
@@ -44,7 +44,7 @@ func parseVersion(output string) (Version, bool) {
 func (h Host) findPrograms(ctx context.Context, user safefile.User, binDir string, wanted int) (programs, error) {
 	dirs := []string{binDir}
 	if binDir == "" {
-		dirs = postgres.InstalledBinDirs(h.Host)
+		dirs = measure.InstalledBinDirs(h.Host)
 	}
 	var best programs
 	var lack error

@@ -134,5 +134,6 @@ func (r Result) check() error {
 // plausible keeps out what would divide by zero or overflow in the statistics.
 func (r Round) plausible() bool {
 	inRange := func(v float64) bool { return v >= 1e-6 && v <= 1e12 }
-	return inRange(r.TPS) && inRange(r.Latency) && r.MinorFaults > 0 && r.PageTables > 0 && r.PageSize > 0
+	readFromProc := r.MinorFaults > 0 && r.PageTables > 0 && r.PageSize > 0
+	return inRange(r.TPS) && inRange(r.Latency) && readFromProc
 }

@@ -9,7 +9,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/internal/postgres/postmaster"
+	"github.com/pghuge/pghuge/internal/proc"
 )
 
 // quitWait is how long a server has for an immediate shutdown, in which it kills its own stragglers after five seconds.
@@ -17,7 +19,7 @@ const quitWait = 15 * time.Second
 
 // serve runs the server for as long as use takes. The server is our own
 // child, without pg_ctl between, so the kernel kills it if we are killed.
-func (c *cluster) serve(ctx context.Context, settings []string, use func(*postgres.Server) error) error {
+func (c *scratch) serve(ctx context.Context, settings []string, use func(*cluster.Server) error) error {
 	spec := c.spec("postgres", "-D", c.DataDir)
 	for _, setting := range settings {
 		spec.Args = append(spec.Args, "-c", setting)
@@ -25,7 +27,7 @@ func (c *cluster) serve(ctx context.Context, settings []string, use func(*postgr
 	born := make(chan *os.Process, 1)
 	spec.Place = func(pid int) error {
 		// Should memory run out after all, the kernel is to pick this server and not a real one.
-		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
+		_ = proc.Of(c.Root, pid).SetOOMScore("1000")
 		process, err := os.FindProcess(pid)
 		born <- process
 		return err
@@ -52,8 +54,8 @@ func (c *cluster) serve(ctx context.Context, settings []string, use func(*postgr
 		<-ended
 	}()
 
-	server := c.ScratchServer(c.Instance, process.Pid)
-	for ; !server.Ready(); server = c.ScratchServer(c.Instance, process.Pid) {
+	server := postmaster.FindInScratch(c.Host.Host, c.Instance, process.Pid)
+	for ; !server.Ready(); server = postmaster.FindInScratch(c.Host.Host, c.Instance, process.Pid) {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)

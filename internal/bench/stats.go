@@ -44,11 +44,14 @@ type Change struct {
 // changeOf is Welch's t-test, which does not assume that both sides scatter alike. from.Mean must be above 0.
 func changeOf(from, to Spread) Change {
 	c := Change{From: from, To: to, Percent: 100 * (to.Mean - from.Mean) / from.Mean}
-	a, b := from.StdDev*from.StdDev/float64(from.Count), to.StdDev*to.StdDev/float64(to.Count)
-	if a+b > 0 {
-		share := a / (a + b)
+	// These are the variances of the two means, and of their difference.
+	ofFrom := from.StdDev * from.StdDev / float64(from.Count)
+	ofTo := to.StdDev * to.StdDev / float64(to.Count)
+	variance := ofFrom + ofTo
+	if variance > 0 {
+		share := ofFrom / variance
 		freedom := 1 / (share*share/float64(from.Count-1) + (1-share)*(1-share)/float64(to.Count-1))
-		c.Noise = 100 * studentT(freedom) * math.Sqrt(a+b) / from.Mean
+		c.Noise = 100 * studentT(freedom) * math.Sqrt(variance) / from.Mean
 	}
 	c.WithinNoise = math.Abs(c.Percent) <= c.Noise
 	return c

@@ -48,18 +48,18 @@ func same(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, 
 // Run makes the edits that are not made yet, regenerates the entries and reads
 // them back. If a file has changed since the plan, it writes nothing.
 func (c Change) Run(ctx context.Context, root safefile.Root, run command.Runner) error {
-	var owed []edit
+	var pending []edit
 	for _, e := range c.Edits {
 		switch now, err := e.read(root); {
 		case err != nil:
 			return fmt.Errorf("cannot change kernel arguments: %w", err)
 		case same(now, e.Before):
-			owed = append(owed, e)
+			pending = append(pending, e)
 		case !same(now, e.After):
 			return fmt.Errorf("cannot change kernel arguments: %s has changed since the plan. Plan again", e.Path)
 		}
 	}
-	for _, e := range owed {
+	for _, e := range pending {
 		if err := e.write(ctx, root, run); err != nil {
 			return fmt.Errorf("cannot change kernel arguments: %w", err)
 		}

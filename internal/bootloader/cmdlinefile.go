@@ -14,8 +14,10 @@ func (c Config) CmdlineFileRisks(change *Change, origin Origin) (findings findin
 	if i < 0 {
 		return nil
 	}
-	file, ours := c.Sources[i], origin.Files[kernelCmdline].Missing
-	remains, givenUp := !file.Missing, change != nil && len(change.Ours) == 0
+	file := c.Sources[i]
+	ours := origin.Files[kernelCmdline].Missing
+	remains := !file.Missing
+	givenUp := change != nil && len(change.Ours) == 0
 	if change != nil {
 		if i := slices.IndexFunc(change.Edits, func(e edit) bool { return e.Path == kernelCmdline }); i >= 0 {
 			remains = change.Edits[i].After != nil
@@ -41,7 +43,8 @@ func (c Config) CmdlineFileRisks(change *Change, origin Origin) (findings findin
 	return findings
 }
 
-// hidden names the arguments that the fallback has gained since the file began as first. A value may be a secret.
+// hidden names the arguments that the fallback line has gained since the file was created with the content first.
+// It leaves out their values, which may be secrets.
 func (s source) hidden(first string) (names []string) {
 	known := slices.Concat(s.words(), splitLine(first))
 	for _, w := range splitLine(s.Fallback) {

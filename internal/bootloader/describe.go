@@ -51,7 +51,8 @@ func (c Change) Diff() string {
 
 // hunks compares line by line, as no edit adds a line to a file or takes one away.
 func hunks(diff *strings.Builder, name, before, after string) {
-	old, updated := slices.Collect(strings.Lines(before)), slices.Collect(strings.Lines(after))
+	old := slices.Collect(strings.Lines(before))
+	updated := slices.Collect(strings.Lines(after))
 	for i := range max(len(old), len(updated)) {
 		var was, is string
 		if i < len(old) {

@@ -13,14 +13,18 @@ const (
 	dropInPath = dropInDir + "/zz-pghuge.cfg"
 )
 
-// dropInScript filters each time that update-grub runs, so that later edits of the other files take effect.
+// dropInScript replaces the huge page arguments each time that update-grub runs, and keeps all others. So later edits
+// of GRUB's other files take effect.
 //
 //go:embed dropin.sh
 var dropInScript string
 
 func (c Config) editDropIn(ours Counts) edit {
 	e := edit{Path: dropInPath, Before: c.DropIn}
-	if c.Loader != GRUB || len(ours) == 0 || c.DropIn == nil && c.othersReserve(ours) {
+	if c.Loader != GRUB || len(ours) == 0 {
+		return e
+	}
+	if c.DropIn == nil && c.othersReserve(ours) {
 		return e
 	}
 	e.After = present(strings.NewReplacer(
@@ -30,7 +34,7 @@ func (c Config) editDropIn(ours Counts) edit {
 	return e
 }
 
-// othersReserve reports whether someone has set exactly ours already, in a file that lasts.
+// othersReserve reports whether GRUB's other shell files, and every entry, already have exactly our counts.
 func (c Config) othersReserve(ours Counts) bool {
 	for _, e := range c.Entries {
 		if !reservesAll(c.line(e.Cmdline), ours) {

@@ -16,8 +16,12 @@ func (c *Config) readGrub(root safefile.Root) error {
 	if err != nil {
 		return err
 	}
+	env, err := readIfPresent(root, "/boot/grub/grubenv")
+	if err != nil {
+		return err
+	}
 	c.Regenerate = [][]string{{"update-grub"}}
-	c.addGrubMenu(path, string(script), root.Text("/boot/grub/grubenv"))
+	c.addGrubMenu(path, string(script), string(env))
 	return c.readGrubDefaults(root)
 }
 
@@ -33,11 +37,14 @@ func (c *Config) addGrubMenu(path, script, env string) {
 			c.Entries = append(c.Entries, entry{fmt.Sprintf("the entry %q in %s", item.title(), path), item.cmdline})
 		}
 	}
-	if item, found := menu.defaultItem(parseGrubEnv(env)); found {
-		if c.Cmdline = item.cmdline; !item.normal {
-			c.Blocked = fmt.Sprintf("GRUB boots %q by default, which does not take its arguments from %s",
-				item.title(), grubDefaults)
-		}
+	item, found := menu.defaultItem(parseGrubEnv(env))
+	if !found {
+		return
+	}
+	c.Cmdline = item.cmdline
+	if !item.normal {
+		c.Blocked = fmt.Sprintf("GRUB boots %q by default, which does not take its arguments from %s",
+			item.title(), grubDefaults)
 	}
 }
 

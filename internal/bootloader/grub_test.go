@@ -151,3 +151,13 @@ func TestGrubFindsTheDefaultEntry(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnreadableFileMakesTheLoaderUnknown(t *testing.T) {
+	// The first says which entry boots, and the second whether update-grub is the right tool at all.
+	for _, path := range []string{"/boot/grub/grubenv", proxmoxPartitions} {
+		h := grubHost(t, files{path + "/a-directory-is-in-its-place": ""})
+		config := h.read()
+		h.equal(string(config.Loader), string(Unknown))
+		h.contains(config.Why, path)
+	}
+}

@@ -49,7 +49,7 @@ func (c *Config) readGrubby(root safefile.Root) error {
 	}
 	sortNewestFirst(all)
 	env := parseGrubEnv(string(block))
-	// tuned keeps its arguments in both places, but the block may have been reset since.
+	// tuned keeps its arguments in grub.cfg and in the environment block, but the block may have been reset since.
 	if params := parseGrubMenu(script).tunedParams; params != nil && env[tunedParams] == "" {
 		env[tunedParams] = *params
 		c.Fixed = append(c.Fixed, entry{"the variable " + tunedParams + " in grub.cfg", *params})
@@ -57,7 +57,7 @@ func (c *Config) readGrubby(root safefile.Root) error {
 	chosen := savedEntry(all, env["saved_entry"])
 	c.Cmdline = expand(chosen.cmdline(), env)
 
-	// This file goes first: if it is the newer of the two, a kernel update rebuilds the other from it.
+	// /etc/default/grub is edited first: if it is newer than /etc/kernel/cmdline, a kernel update rebuilds that from it.
 	if len(grubAssignments(string(defaults))) > 0 {
 		c.Sources = append(c.Sources,
 			source{Path: grubDefaults, line: line{string(defaults), defaultsFile, c.ArchDefault}})
@@ -120,7 +120,8 @@ func (c *Config) addGrubbyEntry(e blsEntry, all []blsEntry, env map[string]strin
 
 func savedEntry(all []blsEntry, saved string) blsEntry {
 	for i, e := range all {
-		if saved != "" && (saved == e.id() || saved == blsValue(e.text, "title") || saved == strconv.Itoa(i)) {
+		names := []string{e.id(), blsValue(e.text, "title"), strconv.Itoa(i)}
+		if saved != "" && slices.Contains(names, saved) {
 			return e
 		}
 	}
@@ -167,7 +168,8 @@ func grubAssignments(text string) []span {
 // grubby deletes every argument with a key that it is given, and then appends, so it gets the whole
 // sequence. There is no command if that would move an argument, as with "--", or if its sed might mangle one.
 func (s source) throughGrubby(after line) (command []string, result string) {
-	parts, words := after.parts(), after.words()
+	parts := after.parts()
+	words := after.words()
 	if s.Title == "" || len(parts) != 1 || !plainArguments.MatchString(join(s.words())) {
 		return nil, ""
 	}

@@ -35,12 +35,14 @@ func parseGrubMenu(script string) grubMenu {
 		children int
 	}
 	var menu grubMenu
-	open, foreign := []block{{}}, false
+	open := []block{{}}
+	foreign := false // whether a script other than 10_linux generated this part
 	for text := range strings.Lines(script) {
 		if name, found := strings.CutPrefix(text, "### BEGIN "); found {
 			foreign = !strings.Contains(name, "/10_linux")
 		}
-		words, inside := grubWords(text), &open[len(open)-1]
+		words := grubWords(text)
+		inside := &open[len(open)-1]
 		switch {
 		case len(words) == 0:
 		case words[0] == "}" && len(open) > 1:
@@ -92,7 +94,7 @@ func (m grubMenu) defaultItem(env map[string]string) (grubItem, bool) {
 }
 
 func (l grubLevel) named(name string) bool {
-	return name != "" && (name == l.index || name == l.title || name == l.id)
+	return name != "" && slices.Contains([]string{l.index, l.title, l.id}, name)
 }
 
 var (

@@ -10,9 +10,9 @@ import (
 
 // line is a kernel command line inside a file's text. Edits leave every other byte alone.
 type line struct {
-	Text        string
-	Syntax      syntax
-	ArchDefault size.PageSize
+	Text        string        `json:"Text"`
+	Syntax      syntax        `json:"Syntax"`
+	ArchDefault size.PageSize `json:"ArchDefault"`
 }
 
 // syntax is the kind of text that holds a command line.
@@ -57,11 +57,11 @@ func (l line) replace(at span, text string) line {
 // set leaves one pair with count for the size, or none if count is empty.
 func (l line) set(pageSize size.PageSize, count string) line {
 	p := l.pools()[pageSize]
-	if count != "" && len(p.sizes) == 1 && len(p.counts) == 1 && p.winner == p.counts[0].value() &&
-		p.sizes[0].end+1 == p.counts[0].start {
+	if count != "" && p.isOnePair() {
 		return l.replace(p.counts[0].span, countKey+"="+count)
 	}
-	if l = l.remove(p.words()); count == "" {
+	l = l.remove(p.words())
+	if count == "" {
 		return l
 	}
 	return l.add(pair(pageSize, count))
@@ -73,9 +73,11 @@ func (l line) add(arguments string) line {
 	at := 0
 	switch kernel := forKernel(all); {
 	case len(kernel) > 0:
-		at, arguments = kernel[len(kernel)-1].end, " "+arguments
+		at = kernel[len(kernel)-1].end
+		arguments = " " + arguments
 	case len(all) > 0:
-		at, arguments = all[0].start, arguments+" "
+		at = all[0].start
+		arguments += " "
 	default:
 		if parts := l.parts(); len(parts) > 0 {
 			at = parts[0].start
@@ -106,7 +108,8 @@ func (l line) resembles(other line, sizes []size.PageSize) bool {
 }
 
 func (l line) reserves(sizes []size.PageSize) Counts {
-	pools, counts := l.pools(), Counts{}
+	pools := l.pools()
+	counts := Counts{}
 	for _, pageSize := range sizes {
 		counts[pageSize] = pools[pageSize].pages
 	}
@@ -123,7 +126,8 @@ func (l line) without(sizes []size.PageSize) []string {
 	pieces := []string{join(slices.DeleteFunc(l.words(), func(w word) bool { return slices.Contains(skipped, w) }))}
 	at := 0
 	for _, part := range slices.SortedFunc(slices.Values(l.parts()), func(a, b span) int { return a.start - b.start }) {
-		pieces, at = append(pieces, strings.Trim(l.Text[at:part.start], " \t")), part.end
+		pieces = append(pieces, strings.Trim(l.Text[at:part.start], " \t"))
+		at = part.end
 	}
 	return append(pieces, l.Text[at:])
 }

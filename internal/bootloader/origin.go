@@ -36,7 +36,7 @@ type original struct {
 
 func (o Origin) sizes() []size.PageSize { return slices.Sorted(maps.Keys(o.Sizes)) }
 
-// noting adds what setting ours is about to replace. It leaves o as it is.
+// noting returns a copy of the origin that also records the counts which ours are about to replace.
 func (o Origin) noting(c Config, ours Counts) Origin {
 	next := Origin{map[size.PageSize]claim{}, map[string]original{}, o.MadeDropInDir || c.DropInDir == dirMissing}
 	maps.Copy(next.Sizes, o.Sizes)
@@ -46,7 +46,8 @@ func (o Origin) noting(c Config, ours Counts) Origin {
 		if !known {
 			file = original{Content: []byte(s.Text), Missing: s.Missing}
 		}
-		counts, pools := map[size.PageSize]string{}, s.pools()
+		pools := s.pools()
+		counts := map[size.PageSize]string{}
 		maps.Copy(counts, file.Counts)
 		for pageSize := range ours {
 			if p := pools[pageSize]; !slices.ContainsFunc(o.Sizes[pageSize].Written, p.mentions) {
@@ -71,7 +72,8 @@ func (o Origin) noting(c Config, ours Counts) Origin {
 
 // release takes our pair for a size out of l, and brings back the one that it replaced.
 func (o Origin) release(l line, path string, pageSize size.PageSize) line {
-	mine, p := o.Sizes[pageSize], l.pools()[pageSize]
+	mine := o.Sizes[pageSize]
+	p := l.pools()[pageSize]
 	theirs, known := o.Files[path].Counts[pageSize]
 	if !known {
 		theirs = mine.Found

@@ -49,7 +49,8 @@ func SkippedForCMA(cmdline string, pageSize, archDefault size.PageSize) bool {
 			only = kernelTrue.MatchString(value)
 		}
 	}
-	return area && !only && (pageSize > archDefault || size.Bytes(pageSize) >= size.GB)
+	gigantic := pageSize > archDefault || size.Bytes(pageSize) >= size.GB
+	return gigantic && area && !only
 }
 
 // overridden says why a pair for a size would have no effect in one of the entries.

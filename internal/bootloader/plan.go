@@ -99,7 +99,8 @@ func (c Config) change(ours Counts, origin Origin) (*Change, error) {
 	if c.Loader == GRUB || len(change.Edits) == 0 {
 		// No edit shows what the entries lose and gain.
 		after := source{line: c.line(c.Cmdline)}.rewrite(ours, origin)
-		change.EntryBefore, change.EntryAfter = redact(c.Cmdline), redact(after.Text)
+		change.EntryBefore = redact(c.Cmdline)
+		change.EntryAfter = redact(after.Text)
 	}
 	return &change, nil
 }
@@ -128,7 +129,9 @@ func (c Config) wrongEntry(ours Counts, origin Origin) string {
 // asksFor reports whether a pair in an entry can come from something other than what we wrote.
 func (c Config) asksFor(pageSize size.PageSize, count string, origin Origin) bool {
 	mentions := func(l line) bool { return l.pools()[pageSize].mentions(count) }
-	return c.Loader == GRUB && (count == origin.Sizes[pageSize].Found || mentions(c.line(c.OthersArguments))) ||
-		slices.ContainsFunc(c.Sources, func(s source) bool { return mentions(s.line) }) ||
+	if c.Loader == GRUB && (count == origin.Sizes[pageSize].Found || mentions(c.line(c.OthersArguments))) {
+		return true
+	}
+	return slices.ContainsFunc(c.Sources, func(s source) bool { return mentions(s.line) }) ||
 		slices.ContainsFunc(c.Fixed, func(e entry) bool { return mentions(c.line(e.Cmdline)) })
 }

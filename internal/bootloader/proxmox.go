@@ -20,9 +20,9 @@ const proxmoxPartitions = "/etc/kernel/proxmox-boot-uuids"
 const printPartition = `{ mount -t vfat -o ro "$1" /mnt || mount -t vfat "$1" /mnt; } && cd /mnt &&
 { grep -asH '' grub/grub.cfg grub/grubenv loader/loader.conf loader/entries/*.conf || :; }`
 
-func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run command.Runner) error {
+func (c *Config) readProxmox(ctx context.Context, root safefile.Root, run command.Runner, partitions []string) error {
 	c.Regenerate = [][]string{{"proxmox-boot-tool", "refresh"}}
-	for uuid := range strings.FieldsSeq(root.Text(proxmoxPartitions)) {
+	for _, uuid := range partitions {
 		device := "/dev/disk/by-uuid/" + uuid
 		if !root.Exists(device) {
 			continue // a replaced disk, which proxmox-boot-tool skips too

@@ -28,29 +28,32 @@ const (
 // Config is the active loader's configuration at one moment. It is plain data, so that it can be saved; the fields
 // after Cmdline are for Plan alone.
 type Config struct {
-	Loader Loader
+	Loader Loader `json:"Loader"`
 	// Why says what makes the loader Unknown.
-	Why string
+	Why string `json:"Why"`
 	// Cmdline belongs to the entry that boots by default; "" if that is not known.
-	Cmdline string
+	Cmdline string `json:"Cmdline"`
 
-	ArchDefault size.PageSize
-	Proxmox     bool
-	Sources     []source
-	Entries     []entry // the normal ones: not recovery, and not another system's
-	Fixed       []entry // parts of entries that another tool owns
-	Regenerate  [][]string
+	ArchDefault size.PageSize `json:"ArchDefault"`
+	Proxmox     bool          `json:"Proxmox"`
+	Sources     []source      `json:"Sources"`
+	Entries     []entry       `json:"Entries"` // the normal ones: not recovery, and not another system's
+	Fixed       []entry       `json:"Fixed"`   // parts of entries that another tool owns
+	Regenerate  [][]string    `json:"Regenerate"`
 	// Blocked says why arguments cannot be added. Ours can still be removed.
-	Blocked string
+	Blocked string `json:"Blocked"`
 
-	DropIn    []byte
-	DropInDir dirState
+	DropIn    []byte   `json:"DropIn"`
+	DropInDir dirState `json:"DropInDir"`
 	// OthersArguments is a rough reading of GRUB's other shell files.
-	OthersArguments string
+	OthersArguments string `json:"OthersArguments"`
 }
 
 // entry is a command line as the loader would pass it.
-type entry struct{ Name, Cmdline string }
+type entry struct {
+	Name    string `json:"Name"`
+	Cmdline string `json:"Cmdline"`
+}
 
 func (c Config) line(cmdline string) line { return line{cmdline, plainLine, c.ArchDefault} }
 
@@ -72,9 +75,15 @@ func (c *Config) read(ctx context.Context, root safefile.Root, run command.Runne
 	if c.DropIn, err = readIfPresent(root, dropInPath); err != nil {
 		return err
 	}
-	switch c.Proxmox = root.Text(proxmoxPartitions) != ""; {
+	listed, err := readIfPresent(root, proxmoxPartitions)
+	if err != nil {
+		return err
+	}
+	partitions := strings.Fields(string(listed))
+	c.Proxmox = len(partitions) > 0
+	switch {
 	case c.Proxmox:
-		err = c.readProxmox(ctx, root, run)
+		err = c.readProxmox(ctx, root, run, partitions)
 	case c.Loader == GRUB:
 		err = c.readGrub(root)
 	case c.Loader == Grubby:
@@ -93,7 +102,8 @@ func activeLoader(root safefile.Root) (Loader, error) {
 	info := loaderVariable(root, "LoaderInfo")
 	running := splitLine(root.Text("/proc/cmdline"))
 	// GRUB names itself only under UEFI and from 2.12. SYSLINUX sets BOOT_IMAGE too, but adds initrd=.
-	grub := strings.HasPrefix(info, "GRUB") || info == "" && hasKey(running, "BOOT_IMAGE") && !hasKey(running, "initrd")
+	looksLikeGrub := hasKey(running, "BOOT_IMAGE") && !hasKey(running, "initrd")
+	grub := strings.HasPrefix(info, "GRUB") || info == "" && looksLikeGrub
 	switch {
 	case root.Exists("/run/ostree-booted"):
 		return Unknown, errors.New("OSTree owns the boot entries (see `rpm-ostree kargs`)")

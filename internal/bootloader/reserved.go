@@ -29,7 +29,8 @@ func (c Counts) sizes() []size.PageSize { return slices.Sorted(maps.Keys(c)) }
 // Reserved is what a kernel command line reserves, without the sizes that get no page.
 // archDefault is the size that applies without default_hugepagesz.
 func Reserved(cmdline string, archDefault size.PageSize) Counts {
-	counts, words := Counts{}, splitLine(cmdline)
+	words := splitLine(cmdline)
+	counts := Counts{}
 	for pageSize, p := range poolsOf(words, archDefault) {
 		if !SkippedForCMA(cmdline, pageSize, archDefault) {
 			counts[pageSize] = p.pages
@@ -71,73 +72,120 @@ type pool struct {
 // is reports whether the pool is asked for once, with n pages.
 func (p pool) is(n size.Pages) bool { return len(p.counts) == 1 && len(p.sizes) <= 1 && p.pages == n }
 
+// isOnePair reports whether the pool is one hugepagesz= with, right after it, one hugepages= that the kernel obeys.
+func (p pool) isOnePair() bool {
+	if len(p.sizes) != 1 || len(p.counts) != 1 {
+		return false
+	}
+	return p.winner == p.counts[0].value() && p.sizes[0].end+1 == p.counts[0].start
+}
+
 func (p pool) words() []word { return slices.Concat(p.sizes, p.counts) }
 
 func (p pool) mentions(count string) bool {
 	return slices.ContainsFunc(p.counts, func(w word) bool { return w.value() == count })
 }
 
-// poolsOf follows hugepages_setup and its neighbours in the kernel's mm/hugetlb.c, as of 5.8 and later.
+// poolsOf is what the arguments say about each page size.
 func poolsOf(words []word, archDefault size.PageSize) map[size.PageSize]pool {
-	const unnamed, invalid size.PageSize = 0, -1
-	var (
-		pools    = map[size.PageSize]pool{}
-		declared = map[size.PageSize]bool{}
-		current  = unnamed // takes the next count
-		counted  = invalid // took the last count
-		rejected = unnamed // a size argument that failed, and swallows the next count
-		chosen   = unnamed // by default_hugepagesz
-	)
-	// Counts before any size belong to the default size, once that is known.
-	settle := func(pageSize size.PageSize) {
-		p, bare := pools[pageSize], pools[unnamed]
-		if p.counts = slices.Concat(bare.counts, p.counts); bare.pages > 0 || p.winner == "" {
-			p.winner, p.pages = bare.winner, bare.pages
-		}
-		pools[pageSize] = p
-		delete(pools, unnamed)
-	}
+	parser := hugetlbParser{pools: map[size.PageSize]pool{}, declared: map[size.PageSize]bool{}, counted: invalidSize}
 	for _, w := range forKernel(words) {
-		switch key, value := w.setting(); key {
+		switch key, _ := w.setting(); key {
 		case defaultKey:
-			pageSize := cmp.Or(parsePageSize(value), invalid)
-			if rejected = invalid; pageSize == invalid || chosen != unnamed {
-				continue
-			}
-			if !declared[pageSize] {
-				current = pageSize
-			}
-			chosen, rejected, declared[pageSize] = pageSize, unnamed, true
-			settle(chosen)
+			parser.readDefaultSize(w)
 		case sizeKey:
-			pageSize := cmp.Or(parsePageSize(value), invalid)
-			p := pools[pageSize]
-			p.sizes = append(p.sizes, w)
-			pools[pageSize], rejected = p, pageSize
-			if pageSize != invalid && (!declared[pageSize] || pageSize == chosen && p.pages == 0) {
-				current, rejected, declared[pageSize] = pageSize, unnamed, true
-			}
+			parser.readSize(w)
 		case countKey:
-			owner := cmp.Or(rejected, current)
-			p := pools[owner]
-			p.counts = append(p.counts, w)
-			if rejected == unnamed && counted != owner {
-				if pages, ok := parseCount(value); ok {
-					p.winner, p.pages, counted = value, pages, owner
-				}
-			}
-			pools[owner], rejected = p, unnamed
+			parser.readCount(w)
 		}
 	}
-	if chosen == unnamed {
-		settle(archDefault)
+	if parser.defaultSize == noSize {
+		parser.giveBareCountsTo(archDefault)
 	}
+	pools := parser.pools
 	maps.DeleteFunc(pools, func(pageSize size.PageSize, _ pool) bool { return pageSize <= 0 })
 	for pageSize, p := range pools {
 		p.pages = min(p.pages, size.Pages(mostBytes/pageSize))
 		pools[pageSize] = p
 	}
 	return pools
+}
+
+const (
+	noSize      size.PageSize = 0
+	invalidSize size.PageSize = -1
+)
+
+// hugetlbParser follows hugepages_setup and its neighbours in the kernel's mm/hugetlb.c, as of 5.8 and later.
+type hugetlbParser struct {
+	// pools has, under noSize, the counts that came before any size.
+	pools    map[size.PageSize]pool
+	declared map[size.PageSize]bool
+	// current is the size that takes the next count, and counted the one that took the last.
+	current, counted size.PageSize
+	// rejected is a size argument that failed, and so swallows the next count.
+	rejected size.PageSize
+	// defaultSize is the one that default_hugepagesz has chosen.
+	defaultSize size.PageSize
+}
+
+func (h *hugetlbParser) readDefaultSize(w word) {
+	pageSize := cmp.Or(parsePageSize(w.value()), invalidSize)
+	if pageSize == invalidSize || h.defaultSize != noSize {
+		h.rejected = invalidSize
+		return
+	}
+	if !h.declared[pageSize] {
+		h.current = pageSize
+	}
+	h.defaultSize = pageSize
+	h.rejected = noSize
+	h.declared[pageSize] = true
+	h.giveBareCountsTo(pageSize)
+}
+
+func (h *hugetlbParser) readSize(w word) {
+	pageSize := cmp.Or(parsePageSize(w.value()), invalidSize)
+	p := h.pools[pageSize]
+	p.sizes = append(p.sizes, w)
+	h.pools[pageSize] = p
+
+	// Only the default size may be named again, and only while it has no count.
+	mayRepeat := pageSize == h.defaultSize && p.pages == 0
+	if pageSize == invalidSize || h.declared[pageSize] && !mayRepeat {
+		h.rejected = pageSize
+		return
+	}
+	h.current = pageSize
+	h.rejected = noSize
+	h.declared[pageSize] = true
+}
+
+func (h *hugetlbParser) readCount(w word) {
+	owner := cmp.Or(h.rejected, h.current)
+	p := h.pools[owner]
+	p.counts = append(p.counts, w)
+	pages, valid := parseCount(w.value())
+	if valid && h.rejected == noSize && h.counted != owner {
+		p.winner = w.value()
+		p.pages = pages
+		h.counted = owner
+	}
+	h.pools[owner] = p
+	h.rejected = noSize
+}
+
+// giveBareCountsTo hands the counts that came before any size to the default size, once that is known.
+func (h *hugetlbParser) giveBareCountsTo(pageSize size.PageSize) {
+	bare := h.pools[noSize]
+	p := h.pools[pageSize]
+	p.counts = slices.Concat(bare.counts, p.counts)
+	if bare.pages > 0 || p.winner == "" {
+		p.winner = bare.winner
+		p.pages = bare.pages
+	}
+	h.pools[pageSize] = p
+	delete(h.pools, noSize)
 }
 
 var (
@@ -157,7 +205,11 @@ func parsePageSize(text string) size.PageSize {
 	if m[2] != "" {
 		shift = 10 * (1 + strings.Index("kmgtpe", strings.ToLower(m[2])))
 	}
-	if err != nil || n&(n-1) != 0 || n > int64(mostBytes)>>shift || n<<shift <= int64(4*size.KB) {
+	if err != nil || n > int64(mostBytes)>>shift {
+		return 0
+	}
+	powerOfTwo := n&(n-1) == 0
+	if !powerOfTwo || n<<shift <= int64(4*size.KB) {
 		return 0
 	}
 	return size.PageSize(n << shift)

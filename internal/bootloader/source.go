@@ -14,18 +14,18 @@ const kernelCmdline = "/etc/kernel/cmdline"
 
 // source is someone else's file with a command line that we edit in place.
 type source struct {
-	Path string
+	Path string `json:"Path"`
 	line
 	// Missing means that there is no file, and line is what it would start from.
-	Missing bool
+	Missing bool `json:"Missing"`
 	// Fallback is the line that applies if the file is missing.
-	Fallback string
+	Fallback string `json:"Fallback"`
 	// Rescue marks an entry that is kept free of our counts, as the way back in.
-	Rescue bool
+	Rescue bool `json:"Rescue"`
 	// Title is how grubby finds this entry; empty if grubby is not to edit it.
-	Title string
+	Title string `json:"Title"`
 	// Variable is set if the line is a variable in the GRUB environment block at Path.
-	Variable string
+	Variable string `json:"Variable"`
 }
 
 // rewrite is the source's line with ours in it, and without the sizes that we have given up.
@@ -42,13 +42,15 @@ func (s source) rewrite(ours Counts, origin Origin) line {
 }
 
 func (s source) edit(ours Counts, origin Origin) (edit, error) {
-	after, sizes := s.rewrite(ours, origin), origin.sizes()
+	after := s.rewrite(ours, origin)
+	sizes := origin.sizes()
 	if len(ours) > 0 && !s.Rescue && !s.sound(after, ours, origin) {
 		return edit{}, refusal(ours, "the line in "+s.Path+" has an open quote or a stray huge page argument, "+
 			"so an edit would change its meaning")
 	}
 	first, known := origin.Files[s.Path]
-	undone := known && (len(ours) == 0 || s.Rescue) && after.resembles(s.with(string(first.Content)), sizes)
+	getsNoCounts := len(ours) == 0 || s.Rescue
+	undone := known && getsNoCounts && after.resembles(s.with(string(first.Content)), sizes)
 	if undone && (after.Text != s.Text || len(ours) == 0) {
 		after = s.with(string(first.Content))
 	}
@@ -60,12 +62,16 @@ func (s source) edit(ours Counts, origin Origin) (edit, error) {
 	// Without the file, new entries copy the running kernel's line. While that
 	// holds our pair, the file has to stay, or the next kernel update brings the pair back.
 	fallback := line{s.Fallback, plainLine, s.ArchDefault}
-	if (s.Missing || undone && first.Missing) && maps.Equal(fallback.reserves(sizes), after.reserves(sizes)) {
+	mayBeMissing := s.Missing || undone && first.Missing
+	if mayBeMissing && maps.Equal(fallback.reserves(sizes), after.reserves(sizes)) {
 		e.After = nil
 	}
 	command, result := s.throughGrubby(after)
-	if command != nil && after.Text != s.Text && (!undone || result == after.Text) {
-		e.Command, e.After = command, present(result)
+	// An undo has to restore the original bytes, which grubby may not write.
+	grubbyWillDo := command != nil && (!undone || result == after.Text)
+	if grubbyWillDo && after.Text != s.Text {
+		e.Command = command
+		e.After = present(result)
 	}
 	return e, nil
 }
@@ -80,10 +86,12 @@ func (s source) sound(after line, ours Counts, origin Origin) bool {
 		return counts
 	}
 	keepsTheRest := func(l line) bool { return slices.Equal(s.without(origin.sizes()), l.without(origin.sizes())) }
+	if !reservesAll(after, ours) || !maps.Equal(others(s.line), others(after)) {
+		return false
+	}
 	// Taking our pair out again must be safe too: a # after it would then start a comment.
 	rolledBack := source{Path: s.Path, line: after}.rewrite(nil, origin)
-	return reservesAll(after, ours) && maps.Equal(others(s.line), others(after)) && keepsTheRest(after) &&
-		keepsTheRest(rolledBack)
+	return keepsTheRest(after) && keepsTheRest(rolledBack)
 }
 
 func reservesAll(l line, ours Counts) bool {
@@ -110,7 +118,8 @@ func (c *Config) readKernelCmdline(root safefile.Root, kind syntax) (source, err
 			}
 		}
 	}
-	if s.Fallback = join(words); s.Missing {
+	s.Fallback = join(words)
+	if s.Missing {
 		s.Text = s.Fallback + "\n"
 	}
 	return s, err

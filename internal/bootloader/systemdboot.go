@@ -90,7 +90,8 @@ func (c *Config) addSystemdBootMenu(
 		matches, _ := filepath.Match(strings.TrimSuffix(strings.ToLower(pattern), ".conf"), strings.ToLower(e.id()))
 		return matches
 	}))]
-	if c.Cmdline = chosen.cmdline(); !generated(chosen) {
+	c.Cmdline = chosen.cmdline()
+	if !generated(chosen) {
 		c.Blocked = fmt.Sprintf("systemd-boot boots %s by default, which is not generated from %s",
 			chosen.path, kernelCmdline)
 	}

@@ -22,9 +22,12 @@ func split(text string, parts []span) []word {
 	var words []word
 	for _, part := range parts {
 		for at := part.start; at < part.end; at++ {
-			start, quoted := at, false
+			start := at
+			quoted := false
 			for ; at < part.end && (quoted || strings.IndexByte(blanks, text[at]) < 0); at++ {
-				quoted = quoted != (text[at] == '"')
+				if text[at] == '"' {
+					quoted = !quoted
+				}
 			}
 			if at > start {
 				words = append(words, word{span{start, at}, text[start:at]})

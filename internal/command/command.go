@@ -73,7 +73,8 @@ func Find(root safefile.Root, name string) string {
 
 // Trusted finds a program that an operator has named, and fails unless root may run it.
 func Trusted(root safefile.Root, name string) (path string, err error) {
-	if path = name; !filepath.IsAbs(name) {
+	path = name
+	if !filepath.IsAbs(name) {
 		if path = Find(root, name); path == "" {
 			return "", fmt.Errorf("%s is in none of %s", name, searchPath)
 		}
@@ -104,15 +105,21 @@ func (e Exec) Run(ctx context.Context, spec Spec) (Result, error) {
 		return Result{}, fmt.Errorf("cannot run %s: %w", name, err)
 	}
 	var stdout, stderr capped
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if spec.Output != nil {
-		cmd.Stdout, cmd.Stderr = spec.Output, spec.Output
+		cmd.Stdout = spec.Output
+		cmd.Stderr = spec.Output
 	}
 	began := time.Now()
 	if c := spec.Companion; c == nil {
 		err = run(cmd, spec.Place)
 	} else {
-		cmd.Args[0], cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Pdeathsig = c.Name, c.Input, nil, nil, 0
+		cmd.Args[0] = c.Name
+		cmd.Stdin = c.Input
+		cmd.Stdout = nil
+		cmd.Stderr = nil
+		cmd.SysProcAttr.Pdeathsig = 0
 		if err = cmd.Start(); err == nil {
 			err = errors.Join(spec.Place(cmd.Process.Pid), cmd.Wait())
 		}
@@ -131,7 +138,8 @@ func (e Exec) Run(ctx context.Context, spec Spec) (Result, error) {
 func prepare(ctx context.Context, spec Spec) (*exec.Cmd, error) {
 	args := append([]string(nil), spec.Args...)
 	if !filepath.IsAbs(args[0]) {
-		if args[0] = Find(safefile.Root{}, args[0]); args[0] == "" {
+		args[0] = Find(safefile.Root{}, args[0])
+		if args[0] == "" {
 			return nil, errors.New("it is not installed")
 		}
 	}

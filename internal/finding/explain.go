@@ -25,7 +25,7 @@ type Explanation struct {
 	See []string `json:"see"`
 }
 
-// Explanations lists them all, in the manual's order.
+// Explanations lists every finding and error, in the manual's order.
 func Explanations() (all []Explanation) {
 	row := regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (.+?) \\| (.+?) \\| (.+?) \\|$")
 	link := regexp.MustCompile(`\[([^\]]+)\]\(([^)]+)\)`)

@@ -22,11 +22,12 @@ type ID string
 
 // Finding is something that the operator should know.
 type Finding struct {
-	ID       ID
-	Severity Severity
+	ID       ID       `json:"ID"`
+	Severity Severity `json:"Severity"`
 	// Cluster is a name, or "" for the host.
-	Cluster      string
-	Message, Fix string
+	Cluster string `json:"Cluster"`
+	Message string `json:"Message"`
+	Fix     string `json:"Fix"`
 }
 
 // Text is the message, behind the cluster's name if it is about one.
@@ -43,6 +44,11 @@ func (f Finding) Describes() bool {
 // Symptom reports whether the finding is one that a finished apply has cured.
 func (f Finding) Symptom() bool {
 	return f.ID == SilentFallback || f.ID == IdlePages || f.ID == Degraded
+}
+
+// IsWait reports whether the finding is about work that a restart waits for. Work that it does not wait for has no fix.
+func (f Finding) IsWait() bool {
+	return f.Fix != "" && slices.Contains([]ID{BackupRunning, WorkRunning, ReplayPaused, WorkUnknown, StopWouldStall}, f.ID)
 }
 
 // Unmeasured reports whether the finding says that a cluster's size is only an estimate.
@@ -86,7 +92,8 @@ func (l List) Sorted() (sorted List) {
 	seen := map[Finding]bool{}
 	for _, f := range slices.Concat(l.Of(Blocker), l.Of(Warning), l.Of(Info)) {
 		if !seen[f] {
-			sorted, seen[f] = append(sorted, f), true
+			seen[f] = true
+			sorted = append(sorted, f)
 		}
 	}
 	return sorted

@@ -88,13 +88,15 @@ func readFile(path string, stdin io.Reader) (all []status, modified time.Time, e
 // db1/status.json and db2/status.json would, they go by their paths, and by a number within one file.
 func nameAfterFiles(sources []source) {
 	stem := func(s source) string { return strings.TrimSuffix(filepath.Base(s.file), ".json") }
-	withStem, inFile, numbered := map[string]int{}, map[string]int{}, map[string]int{}
+	withStem := map[string]int{}
+	inFile := map[string]int{}
 	for _, s := range sources {
 		if s.Hostname == "" {
 			withStem[stem(s)]++
 			inFile[s.file]++
 		}
 	}
+	numbered := map[string]int{}
 	for i, s := range sources {
 		switch {
 		case s.Hostname != "":

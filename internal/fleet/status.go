@@ -20,6 +20,18 @@ import (
 // largestFile is twice what 10,000 hosts print together.
 const largestFile = 64 * size.MB
 
+// mostEntries bounds the memory that a file can take. It counts its hosts, clusters, pools and findings.
+const mostEntries = 150_000
+
+// The table repeats what it has of a host in the row of each cluster, so these bound its size.
+const (
+	mostClusters = 1000
+	mostFindings = 5 * mostClusters
+	longestName  = 1024 // PostgreSQL's limit for a path
+)
+
+var errTooMany = errors.New("it has more entries than the statuses of 10,000 hosts: check that it is the right file, or split it")
+
 // status is what the table needs of one host's object. The first release wrote no hostname and no time.
 type status struct {
 	Format         int       `json:"format"`
@@ -34,15 +46,19 @@ type status struct {
 		Preemption *string `json:"preemption"`
 	} `json:"host"`
 	Clusters []Cluster `json:"clusters"`
-	Pools    []struct {
-		Size  size.PageSize `json:"page_size_bytes"`
-		Pages size.Pages    `json:"current_pages"`
-	} `json:"pools"`
-	Findings []struct {
-		ID       finding.ID       `json:"id"`
-		Severity finding.Severity `json:"severity"`
-		Cluster  string           `json:"cluster"`
-	} `json:"findings"`
+	Pools    []pool    `json:"pools"`
+	Findings []problem `json:"findings"`
+}
+
+type pool struct {
+	Size  size.PageSize `json:"page_size_bytes"`
+	Pages size.Pages    `json:"current_pages"`
+}
+
+type problem struct {
+	ID       finding.ID       `json:"id"`
+	Severity finding.Severity `json:"severity"`
+	Cluster  string           `json:"cluster"`
 }
 
 // Cluster is what the table takes from a cluster of a status, under the same names. nil could not be read.
@@ -64,10 +80,14 @@ type Cluster struct {
 // parse reads the objects that follow one another in a file. With an error, it returns those before it.
 func parse(file io.Reader) (all []status, err error) {
 	limited := &io.LimitedReader{R: file, N: int64(largestFile)}
-	decoder := jsontext.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	// To refuse a repeated name, the decoder would have to keep every name of an object.
+	decoder := jsontext.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), jsontext.AllowDuplicateNames(true))
+	counting := countEntries()
 	for {
 		var s status
-		switch err := json.UnmarshalDecode(decoder, &s); {
+		switch err := json.UnmarshalDecode(decoder, &s, counting); {
+		case errors.Is(err, errTooMany):
+			return nil, errTooMany
 		case err != nil && limited.N == 0:
 			return all, fmt.Errorf("it is larger than %s: check that it is the right file, or split it", largestFile.Exact())
 		case errors.Is(err, io.EOF) && all == nil:
@@ -82,6 +102,21 @@ func parse(file io.Reader) (all []status, err error) {
 		}
 		all = append(all, s)
 	}
+}
+
+// countEntries has the decoder fail once it is to fill too many structs.
+func countEntries() json.Options {
+	entries := 0
+	return json.WithUnmarshalers(json.UnmarshalFromFunc(func(_ *jsontext.Decoder, into any) error {
+		switch into.(type) {
+		case *status, *Cluster, *pool, *problem:
+			entries++
+		}
+		if entries > mostEntries {
+			return errTooMany
+		}
+		return errors.ErrUnsupported // so it is decoded as usual
+	}))
 }
 
 const wayOut = "save the output of `pghuge status --json`, and nothing else"
@@ -111,6 +146,8 @@ func (s status) validate() error {
 		return fmt.Errorf("it has format %d, from a newer release: upgrade this pghuge", s.Format)
 	case s.Format != 1:
 		return errors.New("it is not pghuge's JSON: " + wayOut)
+	case s.isOversized():
+		return errors.New("it has more clusters or findings than a host can have, or a name that is too long: " + wayOut)
 	case s.Error != nil:
 		return nil
 	case s.Host == nil:
@@ -119,4 +156,16 @@ func (s status) validate() error {
 		return errors.New("it lacks the clusters, or the name or verdict of one: " + wayOut)
 	}
 	return nil
+}
+
+func (s status) isOversized() bool {
+	names := []*string{&s.Hostname}
+	if s.Host != nil {
+		names = append(names, s.Host.Kernel, s.Host.Preemption)
+	}
+	for i := range s.Clusters {
+		names = append(names, &s.Clusters[i].Name, &s.Clusters[i].Verdict)
+	}
+	tooLong := slices.ContainsFunc(names, func(name *string) bool { return name != nil && len(*name) > longestName })
+	return tooLong || len(s.Clusters) > mostClusters || len(s.Findings) > mostFindings
 }

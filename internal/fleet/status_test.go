@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"reflect"
@@ -98,4 +99,28 @@ func FuzzStatus(f *testing.F) {
 			t.Fatalf("the table does not add up: %+v", table)
 		}
 	})
+}
+
+func TestAFileOfEndlessEntriesIsRefusedEarly(t *testing.T) {
+	for _, text := range [][2]string{
+		{`{"clusters": [`, "{},"}, {`{"pools": [`, "null,"}, {`{"findings": [`, "{},"}, {"", `{"format": 1, "error": {}}`},
+	} {
+		file := strings.NewReader(text[0] + strings.Repeat(text[1], 2*mostEntries))
+		if all, err := parse(file); !errors.Is(err, errTooMany) || all != nil || file.Len() == 0 {
+			t.Errorf("%s: got %d statuses and %v, with %d bytes unread", text, len(all), err, file.Len())
+		}
+	}
+}
+
+func TestAStatusThatNoHostCouldHaveIsRefused(t *testing.T) {
+	const cluster = `{"name": "17/main", "verdict": "protected"}`
+	for _, rest := range []string{
+		`"hostname": "` + strings.Repeat("x", 2*longestName) + `", "clusters": []`,
+		`"clusters": [` + strings.Repeat(cluster+",", mostClusters) + cluster + `]`,
+		`"clusters": [], "findings": [` + strings.Repeat("{},", mostFindings) + `{}]`,
+	} {
+		if _, err := parse(strings.NewReader(`{"format": 1, "host": {}, ` + rest + `}`)); err == nil || !strings.Contains(err.Error(), "than a host can have") {
+			t.Errorf("%.40s: got %v", rest, err)
+		}
+	}
 }

@@ -110,34 +110,43 @@ func (s source) rows(now time.Time) (rows []Row) {
 		host.Time = new(s.Time)
 	}
 	if s.Error != nil {
-		host.Verdict, host.Error = NoStatus, &s.Error.Message
+		host.Verdict = NoStatus
+		host.Error = &s.Error.Message
 		return []Row{host}
 	}
-	host.Kernel, host.Preemption, host.RebootRequired = s.Host.Kernel, s.Host.Preemption, new(s.RebootRequired)
+	host.Kernel = s.Host.Kernel
+	host.Preemption = s.Host.Preemption
+	host.RebootRequired = new(s.RebootRequired)
+	listed := map[string]bool{}
+	for _, c := range s.Clusters {
+		listed[c.Name] = true
+	}
 	for i, c := range s.Clusters {
 		row := host
-		row.Cluster, row.Verdict = &s.Clusters[i], c.Verdict
-		row.Problems, row.Critical = s.problems(c.Name)
+		row.Cluster = &s.Clusters[i]
+		row.Verdict = c.Verdict
+		row.Problems, row.Critical = s.problems(c.Name, listed)
 		rows = append(rows, row)
 	}
 	if rows == nil {
 		host.Verdict = NoCluster
-		host.Problems, host.Critical = s.problems("")
+		host.Problems, host.Critical = s.problems("", listed)
 		return []Row{host}
 	}
 	return rows
 }
 
 // problems goes through the findings about a cluster, and those that are about no listed cluster.
-func (s status) problems(cluster string) (ids []finding.ID, critical bool) {
+func (s status) problems(cluster string, listed map[string]bool) (ids []finding.ID, critical bool) {
 	ids = []finding.ID{}
 	for _, f := range s.Findings {
 		down := f.ID == finding.ClusterDown || f.ID == finding.LeftStopped
 		if !down && f.Severity != finding.Blocker || slices.Contains(ids, f.ID) {
 			continue
 		}
-		if f.Cluster == cluster || !slices.ContainsFunc(s.Clusters, func(c Cluster) bool { return c.Name == f.Cluster }) {
-			ids, critical = append(ids, f.ID), critical || !finding.Finding{ID: f.ID}.Describes()
+		if f.Cluster == cluster || !listed[f.Cluster] {
+			ids = append(ids, f.ID)
+			critical = critical || !finding.Finding{ID: f.ID}.Describes()
 		}
 	}
 	return ids, critical

@@ -27,7 +27,8 @@ func (l *Listing) Keep(id int) error {
 		return fmt.Errorf("there is no run %d: this host has no runs yet", id)
 	}
 	last := l.Shown[len(l.Shown)-1].ID
-	switch l.Shown = slices.DeleteFunc(l.Shown, func(run *Run) bool { return run.ID != id }); {
+	l.Shown = slices.DeleteFunc(l.Shown, func(run *Run) bool { return run.ID != id })
+	switch {
 	case len(l.Shown) > 0:
 		return nil
 	case id < last:

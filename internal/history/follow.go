@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/postgres"
-	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // move is a managed cluster that was elsewhere at the time of a run.
 type move struct {
-	from postgres.Former
-	to   policies.Managed
+	from cluster.Former
+	to   state.Managed
 }
 
 // movesSince goes by the latest of a cluster's places that the run's own state has. Its first run has none.
@@ -32,13 +32,15 @@ func (h *History) movesSince(run *Run) (moves []move) {
 }
 
 // before is the host ahead of a run, with each cluster in its place of today.
-func (h *History) before(run *Run) policies.Snapshot {
+func (h *History) before(run *Run) state.Snapshot {
 	s := run.Before
-	s.State.Clusters, s.Huge = slices.Clone(s.State.Clusters), maps.Clone(s.Huge)
+	s.State.Clusters = slices.Clone(s.State.Clusters)
+	s.Huge = maps.Clone(s.Huge)
 	for _, m := range h.movesSince(run) {
 		for i, then := range s.State.Clusters {
 			if then.DataDir == m.from.DataDir {
-				s.State.Clusters[i].Known, s.State.Clusters[i].Identity = m.to.Known, m.to.Identity
+				s.State.Clusters[i].Known = m.to.Known
+				s.State.Clusters[i].Identity = m.to.Identity
 			}
 		}
 		if pageSize, was := s.Huge[m.from.DataDir]; was {
@@ -50,7 +52,8 @@ func (h *History) before(run *Run) policies.Snapshot {
 
 // followed is the steps of a run, on the clusters' files of today. An upgrade has left an edit in both clusters.
 func (h *History) followed(run *Run) (steps []actions.Past) {
-	moves, originals := h.movesSince(run), Steps(run)
+	moves := h.movesSince(run)
+	originals := Steps(run)
 	if len(moves) == 0 {
 		return originals
 	}
@@ -59,7 +62,8 @@ func (h *History) followed(run *Run) (steps []actions.Past) {
 			if !actions.Touch(originals[i:i+1], m.from.DataDir) {
 				continue
 			}
-			if m.follow(past.Step); m.from.Copied {
+			m.follow(past.Step)
+			if m.from.Copied {
 				steps = append(steps, originals[i])
 			}
 		}

@@ -7,34 +7,40 @@ import (
 	"slices"
 
 	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/internal/hold/outage"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // Run is one entry of the journal.
-type Run = plan.Run[policies.Snapshot]
+type Run = plan.Run[state.Snapshot]
 
 // History is the journal and the state.
 type History struct {
-	*plan.Journal[policies.Snapshot]
-	State policies.State
+	*plan.Journal[state.Snapshot]
+	State state.State
 	// Rebuilt says that the stored state was missing, and State comes from the runs.
 	Rebuilt bool
-	// Debts is what runs have opened for an outage and not closed.
-	Debts []actions.Debt
+	// Outages is what runs have opened and not closed. Migrated says that it has more than is stored.
+	Outages  []outage.Record
+	Migrated bool
+
+	root   safefile.Root
+	offers []cluster.Noted
 }
 
 // Unknown is the history for a user who may not read it.
-func Unknown() *History { return &History{Journal: &plan.Journal[policies.Snapshot]{}} }
+func Unknown() *History { return &History{Journal: &plan.Journal[state.Snapshot]{}} }
 
 // Open reads the journal and writes nothing. With stateOnly it leaves the runs unread, unless the state is lost.
 func Open(root safefile.Root, dir string, stateOnly bool) (*History, error) {
-	journal, err := plan.OpenState[policies.Snapshot](root, dir)
+	journal, err := plan.OpenState[state.Snapshot](root, dir)
 	if err == nil && (!stateOnly || !journal.HasState()) {
-		journal, err = plan.Open[policies.Snapshot](root, dir)
+		journal, err = plan.Open[state.Snapshot](root, dir)
 	}
 	if err == nil {
 		_, err = actions.Decode(plan.Begun(journal.Runs))
@@ -42,29 +48,39 @@ func Open(root safefile.Root, dir string, stateOnly bool) (*History, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &History{Journal: journal}
+	h := &History{Journal: journal, root: root}
 	if !journal.HasState() {
 		h.rebuild()
 	}
 	if !stateOnly {
-		if err := journal.LoadDebts(&h.Debts); err != nil {
+		if err := h.LoadOutages(); err != nil {
+			return nil, err
+		}
+		h.migrateStops()
+		if err := h.LoadOffers(&h.offers); err != nil {
 			return nil, err
 		}
 	}
-	return h, journal.LoadState(&h.State)
+	err = journal.LoadState(&h.State)
+	migrateSchedule(h.State)
+	for _, run := range h.Runs {
+		migrateSchedule(run.Before.State)
+	}
+	return h, err
 }
 
-// Owe replaces the debts, on disk first.
-func (h *History) Owe(debts []actions.Debt) (err error) {
-	if len(debts) > 0 {
-		err = h.SaveDebts(debts)
-	} else if len(h.Debts) > 0 {
-		err = h.SaveDebts(nil)
+// ReloadState reads State anew. It leaves it as it is if the stored one cannot be read, or is not there.
+func (h *History) ReloadState() error {
+	if !h.HasState() {
+		return nil
 	}
-	if err == nil || len(debts) == 0 {
-		h.Debts = debts
+	var s state.State
+	if err := h.LoadState(&s); err != nil {
+		return err
 	}
-	return err
+	migrateSchedule(s)
+	h.State = s
+	return nil
 }
 
 // Steps lists the steps of the runs that may have taken effect, oldest first.
@@ -87,19 +103,26 @@ func (h *History) rebuild() {
 		return
 	}
 	last := live[len(live)-1]
-	state, steps := last.Before.State.Toward(last.Before.State), h.inEffect(last)
+	s := last.Before.State.Toward(last.Before.State)
+	steps := h.inEffect(last)
 	found := func(pageSize size.PageSize) {
-		if _, known := state.Pools[pageSize]; !known {
-			state.Pools[pageSize] = last.Before.Pools[pageSize]
+		if _, known := s.Pools[pageSize]; !known {
+			s.Pools[pageSize] = last.Before.Pools[pageSize]
 		}
 	}
 	for _, past := range steps {
 		switch step := past.Step.(type) {
 		case *actions.Pool:
 			found(step.Size)
+		case *actions.OnDemand:
+			s.OnDemand = &state.OnDemand{PageSize: step.Size, Pages: step.After, Found: step.Before}
+			if earlier := last.Before.State.OnDemand; earlier.Ours(step.Size) > 0 {
+				s.OnDemand.Found = earlier.Found
+			}
 		case *actions.BootArgs:
-			state.BootArgs, state.BootOrigin = step.Change.Ours, step.Change.Origin
-			for pageSize := range state.BootArgs {
+			s.BootArgs = step.Change.Ours
+			s.BootOrigin = step.Change.Origin
+			for pageSize := range s.BootArgs {
 				found(pageSize)
 			}
 		case *actions.File:
@@ -109,37 +132,16 @@ func (h *History) rebuild() {
 		}
 	}
 	for _, i := range actions.Instances(steps) {
-		if _, known := state.Managed(i.DataDir); !known {
-			state.Clusters = append(state.Clusters, policies.Managed{Known: i.Known()})
+		if _, known := s.Managed(i.DataDir); !known {
+			s.Clusters = append(s.Clusters, state.Managed{Known: i.Known()})
 		}
 	}
-	state.RolledBack = slices.DeleteFunc(h.State.RolledBack, func(dir string) bool {
-		_, is := state.Managed(dir)
+	s.RolledBack = slices.DeleteFunc(h.State.RolledBack, func(dir string) bool {
+		_, is := s.Managed(dir)
 		return is
 	})
-	h.State, h.Rebuilt = state, true
-}
-
-// LeftStopped lists the servers that a run set about stopping and did not see start again.
-func (h *History) LeftStopped() (stopped []postgres.Instance) {
-	// A run that ended in order has taken over what earlier ones left.
-	runs := h.Runs
-	for i, run := range h.Runs {
-		if run.Role != plan.Refit && (run.Outcome == plan.Applied || run.Outcome == plan.Undone) {
-			runs, stopped = h.Runs[i:], slices.Clone(run.Before.Stopped)
-		}
-	}
-	for _, past := range Steps(runs...) {
-		if service, ok := past.Step.(*actions.Service); ok {
-			stopped = slices.DeleteFunc(stopped, func(i postgres.Instance) bool {
-				return i.DataDir == service.Instance.DataDir
-			})
-			if service.Verb == actions.Stop || !past.Done {
-				stopped = append(stopped, service.Instance)
-			}
-		}
-	}
-	return stopped
+	h.State = s
+	h.Rebuilt = true
 }
 
 // Running has, for each server that a run has seen before a stop, the values that it last ran with.
@@ -152,20 +154,34 @@ func (h *History) Running() map[string]map[string]string {
 }
 
 // NewApply says how a run stands to earlier ones, which decides what a rollback takes together.
-func (h *History) NewApply(f policies.Facts, d policies.Decision, unattended bool) *Run {
-	run := &Run{Role: plan.Apply}
-	adopts := slices.ContainsFunc(d.State.Clusters, func(m policies.Managed) bool {
+func (h *History) NewApply(f policies.Facts, d policies.Decision, r policies.Request) *Run {
+	run := &Run{Role: plan.Apply, Loaded: loaded(f)}
+	adopts := slices.ContainsFunc(d.State.Clusters, func(m state.Managed) bool {
 		_, known := f.State.Managed(m.DataDir)
 		return !known
 	})
-	if unattended && !adopts {
+	if (r.Scope.KeepChoices || r.Managed) && !adopts {
 		run.Role = plan.Refit
 	}
 	if last := h.Last(); last != nil {
 		restarts := slices.ContainsFunc(d.Steps, func(s actions.Step) bool { _, is := s.(*actions.Service); return is })
-		deferred := slices.ContainsFunc(f.State.Clusters, func(m policies.Managed) bool { return m.DeferredIn != "" })
-		finishes := last.Role == plan.Rollback || !adopts && (restarts || deferred || d.RestartPending)
+		deferred := slices.ContainsFunc(f.State.Clusters, func(m state.Managed) bool { return m.DeferredIn != "" })
+		takesUpPendingWork := restarts || deferred || d.RestartPending
+		finishes := last.Role == plan.Rollback || !adopts && takesUpPendingWork
 		run.Continues = last.Outcome != plan.Applied || last.Owed && finishes
+	}
+	return run
+}
+
+// NewRoutine is the run of a restart, a rescue or a cancel. What it changes besides is rolled back with the apply before it.
+func NewRoutine(f policies.Facts, d policies.Decision) *Run {
+	run := &Run{Role: plan.Routine, Loaded: loaded(f)}
+	for _, step := range d.Steps {
+		switch step.(type) {
+		case *actions.Service, *actions.Schedule:
+		default:
+			run.Role = plan.Refit
+		}
 	}
 	return run
 }

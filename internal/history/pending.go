@@ -7,14 +7,37 @@ import (
 
 // Pending is what a restart of the server would activate, for the record. It is nil where that was not looked at.
 func Pending(f policies.Facts, dataDir string) *plan.Activated {
-	for _, c := range f.Clusters {
-		if impact := c.Impact; c.DataDir == dataDir && impact.Running != nil {
-			pending := &plan.Activated{Files: append([]string{}, impact.Unlisted...)}
-			if impact.NoLogin == nil {
-				pending.Settings = impact.Activates()
-			}
-			return pending
+	c := f.Cluster(dataDir)
+	if c == nil || c.Activity.Running == nil {
+		return nil
+	}
+	pending := &plan.Activated{Files: append([]string{}, c.Activity.Unlisted...), Changes: []plan.Change{}}
+	if c.Activity.ListsSettings() {
+		pending.Settings = []string{}
+	}
+	for _, change := range c.Changes.All() {
+		pending.Changes = append(pending.Changes, plan.NewChange(change.Name, change.What, change.Harm))
+		if pending.Settings != nil {
+			pending.Settings = append(pending.Settings, change.What)
 		}
 	}
-	return nil
+	return pending
+}
+
+// loaded has the digests of the settings that are in effect. A later look tells a run's own edit from other people's by them.
+func loaded(f policies.Facts) (digests []string) {
+	for _, c := range f.Clusters {
+		if c.Activity.Digest != "" {
+			digests = append(digests, c.Activity.Digest)
+		}
+	}
+	return digests
+}
+
+// Loaded has those digests of all runs.
+func (h *History) Loaded() (digests []string) {
+	for _, run := range h.Runs {
+		digests = append(digests, run.Loaded...)
+	}
+	return digests
 }

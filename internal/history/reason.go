@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/redact"
 )
 
 const longestReason = 1000
@@ -21,5 +21,5 @@ func ParseReason(text string) (string, error) {
 		return "", fmt.Errorf("--reason has %d characters, and may have %d: name a ticket that has the rest", length,
 			longestReason)
 	}
-	return postgres.Redact(line), nil
+	return redact.Line(line), nil
 }

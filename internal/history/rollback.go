@@ -4,18 +4,21 @@ import (
 	"slices"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/patroni"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // NewRollback says what a rollback takes back: the last apply, or every one. If the
 // flags leave out a cluster that has a part in that, it is the chosen clusters' parts alone.
 // The run is nil if nothing of theirs is in effect.
-func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) (policies.Reversal, *Run) {
-	runs, run := h.ToUndo(all), &Run{Role: plan.Rollback}
-	var chosen, others []*postgres.Cluster
+func (h *History) NewRollback(f policies.Facts, flags config.Flags, all bool) (policies.Reversal, *Run) {
+	runs := h.ToUndo(all)
+	run := &Run{Role: plan.Rollback, Loaded: loaded(f)}
+	var chosen, others []*cluster.Cluster
 	for _, c := range f.Clusters {
 		if selected, _ := flags.Selects(f.Found, c); selected {
 			chosen = append(chosen, c)
@@ -23,8 +26,8 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 			others = append(others, c)
 		}
 	}
-	involved := func(c *postgres.Cluster) bool { return h.involves(runs, c.DataDir) }
-	managed := func(c *postgres.Cluster) bool { _, is := h.State.Managed(c.DataDir); return is }
+	involved := func(c *cluster.Cluster) bool { return h.involves(runs, c.DataDir) }
+	managed := func(c *cluster.Cluster) bool { _, is := h.State.Managed(c.DataDir); return is }
 	if !slices.ContainsFunc(others, involved) &&
 		(slices.ContainsFunc(chosen, involved) || !slices.ContainsFunc(others, managed)) {
 		run.Undoes = ids(runs)
@@ -32,20 +35,24 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 	}
 
 	r := policies.Reversal{Before: f.Snapshot()}
-	r.Before.State.Clusters, run.Parts = slices.Clone(f.State.Clusters), map[string][]int{}
+	r.Before.State.Clusters = slices.Clone(f.State.Clusters)
+	run.Parts = map[string][]int{}
 	for _, c := range chosen {
 		part := h.partOf(c.DataDir, all)
 		if len(part) == 0 {
 			continue
 		}
-		before, state := h.before(part[0]), &r.Before.State
-		state.Clusters = slices.DeleteFunc(state.Clusters, func(m policies.Managed) bool {
+		before := h.before(part[0])
+		back := &r.Before.State
+		back.Clusters = slices.DeleteFunc(back.Clusters, func(m state.Managed) bool {
 			return m.DataDir == c.DataDir
 		})
 		if m, was := before.State.Managed(c.DataDir); was {
-			state.Clusters = append(state.Clusters, m)
+			back.Clusters = append(back.Clusters, m)
 		}
-		r.Before.Pools, r.Before.Huge[c.DataDir], run.Parts[c.DataDir] = before.Pools, before.Huge[c.DataDir], ids(part)
+		r.Before.Pools = before.Pools
+		r.Before.Huge[c.DataDir] = before.Huge[c.DataDir]
+		run.Parts[c.DataDir] = ids(part)
 		r.Steps = append(r.Steps, slices.DeleteFunc(h.inEffect(part...), func(p actions.Past) bool {
 			return !actions.Touch([]actions.Past{p}, c.DataDir)
 		})...)
@@ -60,7 +67,9 @@ func (h *History) NewRollback(f policies.Facts, flags policies.Flags, all bool) 
 func (h *History) partOf(dataDir string, all bool) []*Run {
 	live := h.ToUndo(true)
 	for i, run := range slices.Backward(live) {
-		if (i == 0 || !all && run.Role == plan.Apply && !run.Continues) && h.involves(live[i:], dataDir) {
+		beginsAnApply := run.Role == plan.Apply && !run.Continues
+		goesBackTo := i == 0 || !all && beginsAnApply
+		if goesBackTo && h.involves(live[i:], dataDir) {
 			return live[i:]
 		}
 	}
@@ -71,7 +80,8 @@ func (h *History) partOf(dataDir string, all bool) []*Run {
 func (h *History) involves(runs []*Run, dataDir string) bool {
 	_, is := h.State.Managed(dataDir)
 	_, was := h.before(runs[0]).State.Managed(dataDir)
-	return (is || slices.Contains(h.State.Leaving, dataDir)) && !was || actions.Touch(h.inEffect(runs...), dataDir)
+	adopted := (is || slices.Contains(h.State.Leaving, dataDir)) && !was
+	return adopted || actions.Touch(h.inEffect(runs...), dataDir)
 }
 
 // inEffect is Steps without those that a rollback of single clusters has taken back.
@@ -87,7 +97,7 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 		}
 	}
 	for _, run := range h.withOpenRollbacks(runs) {
-		own := h.followed(run)
+		own := slices.DeleteFunc(h.followed(run), func(p actions.Past) bool { return actions.IsRoutine(p.Step) })
 		if run.Role == plan.Rollback {
 			own = slices.DeleteFunc(own, func(p actions.Past) bool { return !isInterim(p) })
 		}
@@ -103,7 +113,8 @@ func (h *History) inEffect(runs ...*Run) (steps []actions.Past) {
 func (h *History) withOpenRollbacks(runs []*Run) []*Run {
 	all := slices.Clone(runs)
 	for _, run := range h.Runs {
-		if len(runs) > 0 && run.ID > runs[0].ID && run.Role == plan.Rollback && !run.Complete() {
+		later := len(runs) > 0 && run.ID > runs[0].ID
+		if later && run.Role == plan.Rollback && !run.Complete() {
 			all = append(all, run)
 		}
 	}

@@ -3,12 +3,10 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pghuge/pghuge/internal/proc"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
@@ -21,39 +19,17 @@ type Attributes struct {
 	CPUs string `json:"cpus,omitempty"`
 }
 
-var (
-	limitLine = regexp.MustCompile(`(?m)^Max \D+? (\d+|unlimited) +(\d+|unlimited) `)
-	cpuLine   = regexp.MustCompile(`(?m)^Cpus_allowed_list:\s+(\S+)`)
-)
-
-// ReadAttributes reads those of a process.
-func ReadAttributes(root safefile.Root, pid int) (a Attributes) {
-	text := func(name string) string { return root.Text(fmt.Sprintf("/proc/%d/%s", pid, name)) }
-	for _, m := range limitLine.FindAllStringSubmatch(text("limits")+" ", -1) {
-		limit := [2]uint64{unix.RLIM_INFINITY, unix.RLIM_INFINITY}
-		for i, word := range m[1:] {
-			if n, err := strconv.ParseUint(word, 10, 64); err == nil {
-				limit[i] = n
-			}
-		}
-		a.Limits = append(a.Limits, unix.Rlimit{Cur: limit[0], Max: limit[1]})
-	}
-	const niceField = 16 // counted from the end of the name
-	stat := text("stat")
-	if fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]); len(fields) > niceField {
-		a.Nice, _ = strconv.Atoi(fields[niceField])
-	}
-	if m := cpuLine.FindStringSubmatch(text("status")); m != nil {
-		a.CPUs = m[1]
-	}
-	return a
+// ReadAttributes reads the attributes of a process.
+func ReadAttributes(p proc.Process) Attributes {
+	stat, _ := p.Stat() // a process that has ended has no limits either, which marks its attributes as unknown
+	return Attributes{Limits: p.Limits(), Nice: stat.Nice, CPUs: p.Status().CPUs()}
 }
 
 // resources has prlimit(1)'s names, in the kernel's order.
 var resources = []string{"cpu", "fsize", "data", "stack", "core", "rss", "nproc", "nofile", "memlock", "as", "locks",
 	"sigpending", "msgqueue", "nice", "rtprio", "rttime"}
 
-// Give sets them on a process of another user. Without CAP_SYS_RESOURCE only that user
+// Give sets the attributes on a process of another user. Without CAP_SYS_RESOURCE only that user
 // may set its limits, and raise no hard one: asOwner then runs a command as that user.
 func (a Attributes) Give(root safefile.Root, pid int, asOwner func(args ...string) error) error {
 	if a.Limits == nil {
@@ -61,7 +37,7 @@ func (a Attributes) Give(root safefile.Root, pid int, asOwner func(args ...strin
 	}
 	var errs []error
 	var options []string
-	now := ReadAttributes(root, pid).Limits
+	now := proc.Of(root, pid).Limits()
 	for i, limit := range a.Limits[:min(len(a.Limits), len(now), len(resources))] {
 		if limit == now[i] || unix.Prlimit(pid, i, &limit, nil) == nil {
 			continue

@@ -9,6 +9,18 @@ type Budget struct {
 	MinFree    size.Bytes
 }
 
+// Whatever the policy, this much is left for the host to stay reachable.
+const (
+	MostPercent = 95
+	leastFree   = 128 * size.MB
+)
+
+// Waived is the budget without the operator's margins, for pools that grow by so much.
+// A small growth has to leave only as much again.
+func (b Budget) Waived(growth size.Bytes) Budget {
+	return Budget{MaxPercent: max(b.MaxPercent, MostPercent), MinFree: min(b.MinFree, leastFree, growth)}
+}
+
 // AllowsShare reports whether the pools together may take this much of RAM.
 func (b Budget) AllowsShare(pools, ram size.Bytes) bool {
 	return pools*100 <= ram*size.Bytes(b.MaxPercent)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pghuge/pghuge/internal/proc"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
 )
@@ -15,23 +16,13 @@ const cgroupMount = "/sys/fs/cgroup"
 // Cgroups says where a process sits: a path for each version 1 controller, and under "" the unified one.
 type Cgroups map[string]string
 
-// ReadCgroups reads the cgroups of a process, given by its number or as "self".
-func ReadCgroups(root safefile.Root, process string) Cgroups {
-	groups := Cgroups{}
-	for line := range strings.Lines(root.Text("/proc/" + process + "/cgroup")) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 {
-			for controller := range strings.SplitSeq(fields[1], ",") {
-				groups[controller] = fields[2]
-			}
-		}
-	}
-	return groups
-}
+// ReadCgroups reads the cgroups of a process.
+func ReadCgroups(p proc.Process) Cgroups { return p.Cgroups() }
 
 // JoinCgroupOf moves a process into the unified cgroup of another, unless it is there.
-func JoinCgroupOf(root safefile.Root, other string, pid int) error {
-	group := ReadCgroups(root, other)[""]
-	if group == ReadCgroups(root, "self")[""] {
+func JoinCgroupOf(root safefile.Root, other, pid int) error {
+	group := ReadCgroups(proc.Of(root, other))[""]
+	if group == ReadCgroups(proc.Self(root))[""] {
 		return nil
 	}
 	return root.Poke(path.Join(cgroupMount, path.Clean("/"+group), "cgroup.procs"), fmt.Sprint(pid))
@@ -51,18 +42,22 @@ func (c Cgroups) Service() string {
 
 // Limit is a cap that a cgroup puts on memory.
 type Limit struct {
-	// File sets it.
-	File string
+	// File is the cgroup's file that sets the limit.
+	File string `json:"File"`
 	// PageSize is that of a hugetlb limit, and 0 for a limit on all memory.
-	PageSize size.PageSize
-	Max      size.Bytes
+	PageSize size.PageSize `json:"PageSize"`
+	Max      size.Bytes    `json:"Max"`
 	// Used is what a hugetlb limit has been charged so far.
-	Used size.Bytes
+	Used size.Bytes `json:"Used"`
 	// Binding is false for a memory limit that leaves huge pages out of its count.
-	Binding bool
+	Binding bool `json:"Binding"`
 	// Nodes is set instead of Max by a cpuset.
-	Nodes []Node
+	Nodes []Node `json:"Nodes"`
 }
+
+// OnReservations reports whether a hugetlb limit fails a mapping that is too large. The other kind lets it succeed, and
+// kills the process that touches one page too many.
+func (l Limit) OnReservations() bool { return strings.Contains(path.Base(l.File), ".rsvd.") }
 
 // MemoryCountsHugePages reports whether memory.max includes huge pages, which a mount option decides.
 func MemoryCountsHugePages(root safefile.Root) bool {
@@ -77,7 +72,9 @@ func (c Cgroups) Limits(root safefile.Root, pools []Pool) []Limit {
 		// "max" is no limit, and version 1 spells that as a number near 2^63.
 		if n, err := number(root, file); err == nil && n < 1<<62 {
 			used, _ := number(root, usage)
-			limit.File, limit.Max, limit.Used = file, size.Bytes(n), size.Bytes(used)
+			limit.File = file
+			limit.Max = size.Bytes(n)
+			limit.Used = size.Bytes(used)
 			limits = append(limits, limit)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/pghuge/pghuge/internal/proc"
 	"github.com/pghuge/pghuge/internal/size"
 )
 
@@ -14,7 +15,7 @@ func TestTheServiceOfAProcess(t *testing.T) {
 		"3:cpu,cpuacct:/\n1:name=systemd:/system.slice/a:b.service\n0::/\n":     "a:b.service",
 		"0::/user.slice/user-26.slice/session-4.scope\n":                        "",
 	} {
-		if got := ReadCgroups(files{"/proc/7/cgroup": content}.tree(t), "7").Service(); got != want {
+		if got := ReadCgroups(proc.Of(files{"/proc/7/cgroup": content}.tree(t), 7)).Service(); got != want {
 			t.Errorf("%q is in %q, want %q", content, got, want)
 		}
 	}

@@ -15,28 +15,33 @@ import (
 
 // Facts is the running kernel at one moment.
 type Facts struct {
-	Release string
+	Release string `json:"Release"`
 	// BootID changes with every boot.
-	BootID  string
-	Cmdline string
-	Memory  Memory
+	BootID  string `json:"BootID"`
+	Cmdline string `json:"Cmdline"`
+	Memory  Memory `json:"Memory"`
 	// DefaultSize is the page size that vm.nr_hugepages counts; 0 without hugetlb support.
-	DefaultSize size.PageSize
+	DefaultSize size.PageSize `json:"DefaultSize"`
 	// Pools has one pool for each size on offer, smallest first.
-	Pools []Pool
+	Pools []Pool `json:"Pools"`
 	// ReadOnly is set where not even root may resize a pool, as in a container.
-	ReadOnly bool
+	ReadOnly bool `json:"ReadOnly"`
+	// Claims are the signs that other programs count on idle pages.
+	Claims []Claim `json:"Claims,omitempty"`
 }
 
 // Memory is the host's RAM and its commit accounting.
 type Memory struct {
+	Total size.Bytes `json:"Total"`
 	// Available includes the cache that ZFS would give up.
-	Total, Available, PageTables size.Bytes
+	Available  size.Bytes `json:"Available"`
+	PageTables size.Bytes `json:"PageTables"`
 	// Strict is vm.overcommit_memory = 2: allocations fail once Committed passes CommitLimit.
-	Strict                 bool
-	Committed, CommitLimit size.Bytes
+	Strict      bool       `json:"Strict"`
+	Committed   size.Bytes `json:"Committed"`
+	CommitLimit size.Bytes `json:"CommitLimit"`
 	// CommitRatio is the percentage of a growing pool that comes off CommitLimit.
-	CommitRatio int64
+	CommitRatio int64 `json:"CommitRatio"`
 }
 
 // Read observes the kernel.
@@ -73,6 +78,7 @@ func Read(root safefile.Root) (Facts, error) {
 	}
 	f.ReadOnly = readOnly(root)
 	f.Pools, err = ReadPools(root)
+	f.Claims = readClaims(root, f)
 	return f, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pghuge/pghuge/internal/proc"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
@@ -42,7 +43,7 @@ func FuzzKernelText(f *testing.F) {
 		if err := os.WriteFile(root.Path("/proc/self/cgroup"), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		groups := ReadCgroups(root, "self")
+		groups := ReadCgroups(proc.Self(root))
 		if service := groups.Service(); strings.Contains(service, "/") {
 			t.Errorf("the service is %q", service)
 		}

@@ -20,6 +20,9 @@ func leftInInitramfs(root safefile.Root, files []string) (left []Assignment) {
 		return nil
 	}
 	built := lastInitramfs(root)
+	if built.IsZero() {
+		return nil
+	}
 	disabled := func(content string) []Assignment {
 		lines := strings.Split(content, "\n")
 		return slices.DeleteFunc(ParseAssignments(strings.ReplaceAll(content, DisabledMark, ""), ""),
@@ -27,7 +30,7 @@ func leftInInitramfs(root safefile.Root, files []string) (left []Assignment) {
 	}
 	for _, a := range readSysctl(root, files, disabled) {
 		seen := slices.ContainsFunc(left, func(b Assignment) bool { return b.Path == a.Path && b.Line == a.Line })
-		if info, err := root.Stat(a.Path); err == nil && !seen && !built.IsZero() && info.ModTime().After(built) {
+		if info, err := root.Stat(a.Path); err == nil && !seen && info.ModTime().After(built) {
 			a.Stage = Initramfs
 			left = append(left, a)
 		}

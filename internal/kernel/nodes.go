@@ -1,11 +1,11 @@
 package kernel
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/pghuge/pghuge/internal/proc"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
@@ -22,7 +22,10 @@ func ParseNodes(list string) []Node {
 		}
 		first, err1 := strconv.Atoi(from)
 		last, err2 := strconv.Atoi(to)
-		if err1 != nil || err2 != nil || first > last || last >= maxNodes {
+		if err1 != nil || err2 != nil {
+			return nil
+		}
+		if first > last || last >= maxNodes {
 			return nil
 		}
 		for node := first; node <= last; node++ {
@@ -33,15 +36,13 @@ func ParseNodes(list string) []Node {
 	return slices.Compact(nodes)
 }
 
-var allowedNodes = regexp.MustCompile(`(?m)^Mems_allowed_list:\s+(\S+)`)
-
 // barredNodes picks those of the nodes that this process's cpuset leaves out.
 func barredNodes(root safefile.Root, nodes []Node) (barred []Node) {
 	if len(nodes) < 2 {
 		return nil
 	}
-	if m := allowedNodes.FindStringSubmatch(root.Text("/proc/self/status")); m != nil {
-		allowed := ParseNodes(m[1])
+	if list := proc.Self(root).Status().MemoryNodes(); list != "" {
+		allowed := ParseNodes(list)
 		for _, node := range nodes {
 			if !slices.Contains(allowed, node) {
 				barred = append(barred, node)

@@ -5,22 +5,25 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/safefile"
-	"github.com/pghuge/pghuge/internal/size"
 )
 
 // Platform is what decides how much small pages cost on a host. pghuge reports it and changes none of it.
 // A field that could not be read is zero.
 type Platform struct {
-	Release    string
-	CPUs       int
-	Preemption Preemption
-	THP        THP
+	Release    string     `json:"Release"`
+	CPUs       int        `json:"CPUs"`
+	Preemption Preemption `json:"Preemption"`
+	THP        THP        `json:"THP"`
 }
 
 // THP is the settings of transparent huge pages. Only Shmem applies to PostgreSQL's shared memory.
-type THP struct{ Enabled, Shmem, Defrag string }
+type THP struct {
+	Enabled string `json:"Enabled"`
+	Shmem   string `json:"Shmem"`
+	Defrag  string `json:"Defrag"`
+}
 
-// ReadPlatform reads what it is allowed to.
+// ReadPlatform reads as much of the platform as this process is allowed to.
 func ReadPlatform(root safefile.Root) Platform {
 	release := root.Text("/proc/sys/kernel/osrelease")
 	chosen := func(name string) string {
@@ -42,10 +45,4 @@ func (p Platform) Major() int {
 	first, _, _ := strings.Cut(p.Release, ".")
 	major, _ := strconv.Atoi(first)
 	return major
-}
-
-// ReadOvercommit is how many surplus pages the kernel may add to a pool when a mapping finds it short.
-func ReadOvercommit(root safefile.Root, pageSize size.PageSize) size.Pages {
-	n, _ := number(root, poolsDir+"/"+dirName(pageSize)+"/nr_overcommit_hugepages")
-	return size.Pages(min(n, 1<<40)) // "no limit" is written as a huge number, which must not overflow a sum
 }

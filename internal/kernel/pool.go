@@ -21,18 +21,22 @@ type Node int
 
 // Pool is the huge pages of one size.
 type Pool struct {
-	Size size.PageSize
+	Size size.PageSize `json:"Size"`
 	Counts
 	// Reserved pages are promised to a mapping but not yet touched, so Free includes them.
-	Reserved size.Pages
+	Reserved size.Pages `json:"Reserved"`
 	// Nodes has the NUMA nodes that have memory.
-	Nodes map[Node]Counts
+	Nodes map[Node]Counts `json:"Nodes"`
 	// Barred lists those on which this process can add no page, since its cpuset lacks them.
-	Barred []Node
+	Barred []Node `json:"Barred"`
 }
 
 // Counts is what the kernel keeps both for a pool and for each node's part of it.
-type Counts struct{ Total, Free, Surplus size.Pages }
+type Counts struct {
+	Total   size.Pages `json:"Total"`
+	Free    size.Pages `json:"Free"`
+	Surplus size.Pages `json:"Surplus"`
+}
 
 // Pages is the count that was asked for. Surplus pages go away once they are freed.
 func (c Counts) Pages() size.Pages { return c.Total - c.Surplus }
@@ -81,14 +85,27 @@ func ReadPool(root safefile.Root, pageSize size.PageSize) (Pool, error) {
 	dir := filepath.Join(poolsDir, dirName(pageSize))
 	counts, err := readCounts(root, dir)
 	reserved, reservedErr := number(root, dir+"/resv_hugepages")
-	pool := Pool{Size: pageSize, Counts: counts, Reserved: size.Pages(reserved), Nodes: map[Node]Counts{}}
+	nodes, nodesErr := readNodes(root, pageSize)
+	pool := Pool{Size: pageSize, Counts: counts, Reserved: size.Pages(reserved), Nodes: nodes}
+	pool.Barred = barredNodes(root, slices.Sorted(maps.Keys(nodes)))
+	return pool, errors.Join(err, reservedErr, nodesErr)
+}
+
+// readNodes reads each NUMA node's part of a pool. A node for which the kernel shows no directory has none.
+func readNodes(root safefile.Root, pageSize size.PageSize) (map[Node]Counts, error) {
+	nodes := map[Node]Counts{}
 	for _, node := range ParseNodes(root.Text("/sys/devices/system/node/has_memory")) {
-		if counts, err := readCounts(root, nodeDir(node, pageSize)); err == nil {
-			pool.Nodes[node] = counts
+		dir := nodeDir(node, pageSize)
+		if !root.Exists(dir) {
+			continue
 		}
+		counts, err := readCounts(root, dir)
+		if err != nil {
+			return nodes, err
+		}
+		nodes[node] = counts
 	}
-	pool.Barred = barredNodes(root, slices.Sorted(maps.Keys(pool.Nodes)))
-	return pool, errors.Join(err, reservedErr)
+	return nodes, nil
 }
 
 func readCounts(root safefile.Root, dir string) (Counts, error) {

@@ -94,7 +94,9 @@ func TestAFixedCommitLimitDoesNotMoveWithThePool(t *testing.T) {
 }
 
 func TestAnUnreadableCountIsAnErrorAndNotZero(t *testing.T) {
-	for _, path := range []string{"/proc/meminfo", twoMBDir + "/nr_hugepages", twoMBDir + "/resv_hugepages"} {
+	for _, path := range []string{
+		"/proc/meminfo", twoMBDir + "/nr_hugepages", twoMBDir + "/resv_hugepages", nodeDir(2, twoMB) + "/nr_hugepages",
+	} {
 		h := host()
 		h[path] = ""
 		if _, err := Read(h.tree(t)); err == nil || !strings.Contains(err.Error(), path) {

@@ -36,8 +36,8 @@ const (
 
 // Preemption is the running kernel's mode, and how it was found.
 type Preemption struct {
-	Mode   PreemptMode
-	Source PreemptSource
+	Mode   PreemptMode   `json:"Mode"`
+	Source PreemptSource `json:"Source"`
 }
 
 const modes = `(none|voluntary|lazy|full)`

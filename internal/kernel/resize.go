@@ -35,12 +35,15 @@ func Resize(ctx context.Context, root safefile.Root, pageSize size.PageSize, wan
 
 // Place sets the count on each node. Nodes that grow go first, so that the pool is never smaller than at either end.
 func Place(ctx context.Context, root safefile.Root, pool Pool, want map[Node]size.Pages) error {
-	for _, grow := range []bool{true, false} {
+	for _, growing := range []bool{true, false} {
 		for _, node := range slices.Sorted(maps.Keys(want)) {
-			if now := pool.Nodes[node].Pages(); want[node] != now && want[node] > now == grow {
-				if err := resize(ctx, root, nodeDir(node, pool.Size), pool.Size, want[node]); err != nil {
-					return fmt.Errorf("on NUMA node %d: %w", node, err)
-				}
+			now := pool.Nodes[node].Pages()
+			grows := want[node] > now
+			if want[node] == now || grows != growing {
+				continue
+			}
+			if err := resize(ctx, root, nodeDir(node, pool.Size), pool.Size, want[node]); err != nil {
+				return fmt.Errorf("on NUMA node %d: %w", node, err)
 			}
 		}
 	}

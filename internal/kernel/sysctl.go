@@ -33,26 +33,28 @@ const DisabledMark = "#pghuge-disabled# "
 
 // Assignment is one line that sets the count of a pool. A line with a wildcard makes one for each pool and node.
 type Assignment struct {
-	Stage Stage
+	Stage Stage `json:"Stage"`
 	// Name is the file's name in sysctl.d, which orders it. Path is where the line really is, behind any link.
-	Name, Path string
-	Line       int
+	Name string `json:"Name"`
+	Path string `json:"Path"`
+	Line int    `json:"Line"`
 	// Pages is -1 for a value that is not a plain number, such as the result of a function of tuned's.
-	Pages size.Pages
+	Pages size.Pages `json:"Pages"`
 	// ByHand marks a line of an /etc/sysctl.conf that no boot reads, as on Debian 13, and only `sysctl --system` does.
-	ByHand bool
+	ByHand bool `json:"ByHand"`
 	// Copied marks a line that dracut copies into each initramfs.
-	Copied bool
+	Copied bool `json:"Copied"`
 
 	// The rest is for tuned's lines. Size is 0 for the default size, and Node nil for the whole pool.
-	Size size.PageSize
-	Node *Node
+	Size size.PageSize `json:"Size"`
+	Node *Node         `json:"Node"`
 	// AtLeast and AtMost are ">" and "<" before the value.
-	AtLeast, AtMost bool
+	AtLeast bool `json:"AtLeast"`
+	AtMost  bool `json:"AtMost"`
 	// Shadowed marks a line that counts only once a later one for the same key is gone.
-	Shadowed bool
+	Shadowed bool `json:"Shadowed"`
 	// Reapplied says that tuned applies the count in /etc/sysctl.d after this line.
-	Reapplied bool
+	Reapplied bool `json:"Reapplied"`
 }
 
 // PageSize is that of the pool that the line sets.
@@ -70,19 +72,22 @@ var sysctlDirs = []string{"/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysc
 // ReadAssignments lists the lines that set a pool at boot, in the order applied: the last one for a pool wins.
 func ReadAssignments(root safefile.Root) []Assignment {
 	files := sysctlFiles(root, sysctlDirs, "[^.]*.conf")
-	all, dracut := leftInInitramfs(root, files), UsesDracut(root)
+	all := leftInInitramfs(root, files)
+	dracut := UsesDracut(root)
 	// A line that is applied twice, as one in /etc/sysctl.conf is through 99-sysctl.conf, counts where that is last.
 	apply := func(a Assignment) (first bool) {
 		before := len(all)
 		all = slices.DeleteFunc(all, func(b Assignment) bool {
-			return a.Stage != Tuned && b.Stage != Tuned && b.Path == a.Path && b.Line == a.Line
+			sameLine := b.Path == a.Path && b.Line == a.Line
+			return sameLine && a.Stage != Tuned && b.Stage != Tuned
 		})
 		a.Copied = dracut && a.Stage != Tuned && !strings.HasPrefix(a.Path, "/run/")
 		all = append(all, a)
 		return len(all) > before
 	}
 	for _, a := range readSysctl(root, files, func(content string) []Assignment { return ParseAssignments(content, "") }) {
-		if apply(a) && a.Stage == SysctlConf {
+		first := apply(a)
+		if first && a.Stage == SysctlConf {
 			all[len(all)-1].ByHand = true
 		}
 	}
@@ -106,7 +111,7 @@ func sysctlFiles(root safefile.Root, dirs []string, pattern string) (files []str
 	return append(files, sysctlConf)
 }
 
-// readSysctl gives the lines that parse finds in the files their places.
+// readSysctl lists the lines that parse finds in the files, each with its file's name, path and stage.
 func readSysctl(root safefile.Root, files []string, parse func(content string) []Assignment) (all []Assignment) {
 	for _, file := range files {
 		target, err := root.Resolve(file)
@@ -115,7 +120,9 @@ func readSysctl(root safefile.Root, files []string, parse func(content string) [
 		}
 		content, _ := root.ReadFile(target) // a link to /dev/null masks a file
 		for _, a := range parse(string(content)) {
-			if a.Name, a.Path = path.Base(file), target; file == sysctlConf {
+			a.Name = path.Base(file)
+			a.Path = target
+			if file == sysctlConf {
 				a.Stage = SysctlConf
 			}
 			all = append(all, a)
@@ -128,8 +135,7 @@ func readSysctl(root safefile.Root, files []string, parse func(content string) [
 func ParseAssignments(content, section string) []Assignment {
 	var found []Assignment
 	for line, entry := range entries(content, section) {
-		// A leading dash only silences errors, and keys may use slashes and globs.
-		key := strings.ReplaceAll(strings.TrimPrefix(entry.key, "-"), "/", ".")
+		key := entry.sysctlKey()
 		if glob, _ := path.Match(strings.ReplaceAll(key, ".", "/"), "vm/nr_hugepages"); glob || isPoolKey(key) {
 			found = append(found, Assignment{Line: line, Pages: ParseCount(entry.value)})
 		}
@@ -152,6 +158,11 @@ func ParseCount(value string) size.Pages {
 
 type entry struct{ key, value string }
 
+// sysctlKey is the key with dots, and may be a glob. A leading dash only silences errors.
+func (e entry) sysctlKey() string {
+	return strings.ReplaceAll(strings.TrimPrefix(e.key, "-"), "/", ".")
+}
+
 // entries yields the key=value lines of a section with their line numbers.
 func entries(content, section string) func(func(int, entry) bool) {
 	return func(yield func(int, entry) bool) {
@@ -162,7 +173,8 @@ func entries(content, section string) func(func(int, entry) bool) {
 				current = strings.Trim(line, "[]")
 			}
 			key, value, ok := strings.Cut(line, "=")
-			if !ok || current != section || line[0] == '#' || line[0] == ';' {
+			comment := strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";")
+			if !ok || comment || current != section {
 				continue
 			}
 			if !yield(i+1, entry{strings.TrimSpace(key), strings.TrimSpace(value)}) {

@@ -28,7 +28,8 @@ func tunedAssignments(root safefile.Root) (all []Assignment) {
 		case "sysfs":
 			all = append(all, unit.assignments(t.sysfsLine)...)
 		case "sysctl":
-			if all = append(all, unit.assignments(t.sysctlLine)...); !reapplies {
+			all = append(all, unit.assignments(t.sysctlLine)...)
+			if !reapplies {
 				continue
 			}
 			for i := range all {
@@ -57,8 +58,11 @@ func (t *tuned) activeUnits() []*tunedUnit {
 		return pattern == "" || err != nil || re.MatchString(cmp.Or(t.main.get(what+"_string"), real()))
 	}
 	units := slices.DeleteFunc(slices.Clone(t.units), func(unit *tunedUnit) bool {
-		return !unit.enabled || unit.kind != "sysctl" && unit.kind != "sysfs" ||
-			!matches(unit, "uname", func() string { return strings.Join(names, " ") }) ||
+		maySetPools := unit.kind == "sysctl" || unit.kind == "sysfs"
+		if !unit.enabled || !maySetPools {
+			return true
+		}
+		return !matches(unit, "uname", func() string { return strings.Join(names, " ") }) ||
 			!matches(unit, "cpuinfo", func() string { return t.root.Text("/proc/cpuinfo") })
 	})
 	priority := func(unit *tunedUnit) int {
@@ -71,7 +75,8 @@ func (t *tuned) activeUnits() []*tunedUnit {
 
 // assignments has what read makes of each line. A key is applied where it first came, with the value that came last.
 func (u *tunedUnit) assignments(read func(tunedLine) []Assignment) (all []Assignment) {
-	byKey, keys := map[string]tunedLines{}, []string{}
+	byKey := map[string]tunedLines{}
+	var keys []string
 	for _, line := range u.lines {
 		if byKey[line.key] == nil {
 			keys = append(keys, line.key)
@@ -81,7 +86,10 @@ func (u *tunedUnit) assignments(read func(tunedLine) []Assignment) (all []Assign
 	for _, key := range keys {
 		for i, line := range byKey[key] {
 			for _, a := range read(line) {
-				a.Stage, a.Name, a.Path, a.Line = Tuned, path.Base(line.path), line.path, line.number
+				a.Stage = Tuned
+				a.Name = path.Base(line.path)
+				a.Path = line.path
+				a.Line = line.number
 				a.Shadowed = i < len(byKey[key])-1
 				all = append(all, a)
 			}
@@ -97,7 +105,8 @@ func (t *tuned) sysctlLine(line tunedLine) []Assignment {
 	}
 	var a Assignment
 	value := t.expand(strings.Trim(line.value, `"`))
-	if value, a.AtLeast = strings.CutPrefix(value, ">"); !a.AtLeast {
+	value, a.AtLeast = strings.CutPrefix(value, ">")
+	if !a.AtLeast {
 		value, a.AtMost = strings.CutPrefix(value, "<")
 	}
 	a.Pages = ParseCount(strings.TrimSpace(value))

@@ -63,7 +63,8 @@ func loadTuned(root safefile.Root) *tuned {
 		if seen[line.key] {
 			continue
 		}
-		seen[line.key], line.value = true, t.defined.get(line.key)
+		seen[line.key] = true
+		line.value = t.defined.get(line.key)
 		definitions := tunedLines{line}
 		if line.key == "include" {
 			_, definitions = t.read(line.value)
@@ -108,9 +109,11 @@ var tunedSettings = []string{"type", "enabled", "replace", "prepend", "drop", "p
 // merge adds one profile's section. The type and whether it is enabled are never inherited.
 func (t *tuned) merge(name string, section tunedLines) {
 	isSetting := func(line tunedLine) bool { return slices.Contains(tunedSettings, line.key) }
-	settings, lines := section.where(isSetting), slices.DeleteFunc(section, isSetting)
+	settings := section.where(isSetting)
+	lines := slices.DeleteFunc(section, isSetting)
 	on := func(value string) bool { return value == "true" || value == "True" || value == "1" }
-	kind, replace := cmp.Or(settings.get("type"), name), on(settings.get("replace"))
+	kind := cmp.Or(settings.get("type"), name)
+	replace := on(settings.get("replace"))
 	if kind == "variables" {
 		if replace {
 			t.defined = nil
@@ -118,17 +121,28 @@ func (t *tuned) merge(name string, section tunedLines) {
 		t.defined = append(t.defined, lines...)
 		return
 	}
-	i := slices.IndexFunc(t.units, func(unit *tunedUnit) bool { return unit.name == name })
-	if i < 0 {
-		i, t.units = len(t.units), append(t.units, &tunedUnit{name: name})
-	}
-	unit, dropped := t.units[i], tunedList(settings.get("drop"))
+	unit := t.unit(name)
 	if replace {
-		unit.settings, unit.lines = nil, nil
+		unit.settings = nil
+		unit.lines = nil
 	}
-	unit.kind, unit.enabled = kind, on(cmp.Or(settings.get("enabled"), "true"))
+	unit.kind = kind
+	unit.enabled = on(cmp.Or(settings.get("enabled"), "true"))
+	dropped := tunedList(settings.get("drop"))
 	unit.settings = append(unit.settings, settings...)
 	unit.lines = append(unit.lines.where(func(l tunedLine) bool { return !slices.Contains(dropped, l.key) }), lines...)
+}
+
+// unit returns the unit of a name, and adds it if it is new.
+func (t *tuned) unit(name string) *tunedUnit {
+	for _, unit := range t.units {
+		if unit.name == name {
+			return unit
+		}
+	}
+	unit := &tunedUnit{name: name}
+	t.units = append(t.units, unit)
+	return unit
 }
 
 var (
@@ -141,7 +155,8 @@ var (
 func (t *tuned) read(file string) (sections []string, lines tunedLines) {
 	target, _ := t.root.Resolve(file)
 	content, _ := t.root.ReadFile(target)
-	section, valueIndent := "", -1
+	section := ""
+	valueIndent := -1 // of the line whose value may go on, if there is one
 	for i, raw := range strings.Split(string(content), "\n") {
 		text := strings.TrimSpace(tunedComment.ReplaceAllString(raw, ""))
 		text = strings.ReplaceAll(text, "${i:PROFILE_DIR}", path.Dir(file))
@@ -153,7 +168,9 @@ func (t *tuned) read(file string) (sections []string, lines tunedLines) {
 			last := &lines[len(lines)-1]
 			last.value = strings.TrimSpace(last.value + "\n" + text)
 		case header != nil:
-			if section, valueIndent = header[1], -1; !slices.Contains(sections, section) {
+			section = header[1]
+			valueIndent = -1
+			if !slices.Contains(sections, section) {
 				sections = append(sections, section)
 			}
 		case assigns:

@@ -15,7 +15,7 @@ func TestTheCallerIsThePersonBehindRoot(t *testing.T) {
 		"doas":               {doas: "bob", want: "bob"},
 		"sudo under sudo -i": {sudo: "root", login: "70001", want: "uid 70001"},
 		"su after a login":   {login: "65534", want: "nobody"},
-		"su without a login": {login: noLogin, parent: "70002", want: "uid 70002"},
+		"su without a login": {login: "4294967295", parent: "70002", want: "uid 70002"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("SUDO_USER", test.sudo)

@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/history"
+	"github.com/pghuge/pghuge/internal/hold/outage"
 	"github.com/pghuge/pghuge/internal/pgbouncer"
-	"github.com/pghuge/pghuge/internal/postgres"
-	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
 )
 
 // poolers asks the host's PgBouncers which of their databases lead to each chosen server.
-func (h Host) poolers(
-	ctx context.Context, found postgres.Found, chosen func(*postgres.Cluster) bool,
+func (h Observer) poolers(
+	ctx context.Context, found cluster.Found, chosen func(*cluster.Cluster) bool,
 ) map[string]pgbouncer.Survey {
 	surveys := map[string]pgbouncer.Survey{}
 	for _, c := range found.Clusters {
@@ -26,7 +26,7 @@ func (h Host) poolers(
 	return surveys
 }
 
-func (h Host) commandErrs(policy policies.Policy) (errs []error) {
+func (h Observer) commandErrs(policy config.Policy) (errs []error) {
 	for i, words := range [][]string{policy.Before, policy.After} {
 		if len(words) == 0 {
 			continue
@@ -38,11 +38,11 @@ func (h Host) commandErrs(policy policies.Policy) (errs []error) {
 	return errs
 }
 
-// debts leaves out the pauses that have ended with their PgBouncer.
-func (h Host) debts(past *history.History) (debts []actions.Debt) {
-	for _, d := range past.Debts {
-		d.Pauses = slices.DeleteFunc(slices.Clone(d.Pauses), func(p pgbouncer.Pause) bool { return !p.Runs(h.Root) })
-		debts = append(debts, d)
+// outages leaves out the pauses that have ended with their PgBouncer.
+func (h Observer) outages(past *history.History) (records []outage.Record) {
+	for _, record := range past.Outages {
+		record.Pauses = slices.DeleteFunc(slices.Clone(record.Pauses), func(p pgbouncer.Pause) bool { return !p.Runs(h.Root) })
+		records = append(records, record)
 	}
-	return debts
+	return records
 }

@@ -3,10 +3,12 @@ package observe
 import (
 	"context"
 	"fmt"
+	"github.com/pghuge/pghuge/policies/config"
 	"sync"
 	"time"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/internal/postgres/usage"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -38,16 +40,16 @@ func (e *Evidence) cannotSee(format string, args ...any) {
 }
 
 // Evidence looks at the chosen clusters' processes, and watches them for a period unless that is 0.
-func (h Host) Evidence(
-	ctx context.Context, f policies.Facts, flags policies.Flags, period time.Duration,
+func (h Observer) Evidence(
+	ctx context.Context, f policies.Facts, flags config.Flags, period time.Duration,
 ) (*Evidence, error) {
 	e := &Evidence{Activity: map[string]*Activity{}, Unseen: []string{}, PageTables: f.Kernel.Memory.PageTables}
 	if f.Platform.Preemption.Mode == "" {
 		e.cannotSee("the preemption mode: it is in none of debugfs, the kernel's log, " +
 			"its command line and its configuration, as far as they can be read")
 	}
-	activities, err := h.Activities(f.Clusters)
-	var running []*postgres.Cluster
+	activities, err := usage.Read(h.Host, f.Clusters)
+	var running []*cluster.Cluster
 	for _, c := range f.Clusters {
 		switch selected, _ := flags.Selects(f.Found, c); {
 		case !selected:
@@ -65,7 +67,8 @@ func (h Host) Evidence(
 			continue
 		}
 		if a, ok := activities[c.Server.PID]; ok {
-			running, e.Activity[c.DataDir] = append(running, c), &Activity{Connections: len(a.Backends)}
+			running = append(running, c)
+			e.Activity[c.DataDir] = &Activity{Connections: len(a.Backends)}
 			if a.PageTables > 0 {
 				e.Activity[c.DataDir].PageTables = &a.PageTables
 			}
@@ -78,25 +81,27 @@ func (h Host) Evidence(
 }
 
 // sample watches all the servers over the same period.
-func (h Host) sample(
-	ctx context.Context, e *Evidence, clusters []*postgres.Cluster, before map[int]postgres.Activity,
+func (h Observer) sample(
+	ctx context.Context, e *Evidence, clusters []*cluster.Cluster, before map[int]usage.Usage,
 	period time.Duration,
 ) error {
 	began := time.Now()
-	shares, failures := make([]float64, len(clusters)), make([]error, len(clusters))
+	shares := make([]float64, len(clusters))
+	failures := make([]error, len(clusters))
 	var profilers sync.WaitGroup
 	for i, c := range clusters {
 		profilers.Go(func() {
-			shares[i], failures[i] = h.Spinning(ctx, c.Instance, before[c.Server.PID].Backends, period)
+			shares[i], failures[i] = usage.Spinning(ctx, h.Host, c.Instance, before[c.Server.PID].Backends, period)
 		})
 	}
 	select {
 	case <-time.After(period):
 	case <-ctx.Done():
 	}
-	after, err := h.Activities(clusters)
+	after, err := usage.Read(h.Host, clusters)
 	took := time.Since(began).Round(time.Millisecond)
-	if profilers.Wait(); ctx.Err() != nil {
+	profilers.Wait()
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
 		return err
@@ -111,12 +116,15 @@ func (h Host) sample(
 		}
 		// A backend that ends while we read can be missed, or counted both by itself and in its parent.
 		result := &Sample{Seconds: took.Seconds(), MinorFaults: max(last.MinorFaults-first.MinorFaults, 0)}
-		if e.Activity[c.DataDir].Sample = result; failures[i] != nil {
+		e.Activity[c.DataDir].Sample = result
+		if failures[i] != nil {
 			e.cannotSee("the CPU in s_lock of %s: %v", c.Name, failures[i])
 			continue
 		}
 		// perf saw user space only, and the share is of all CPU time.
-		if user, system := last.UserTime-first.UserTime, last.SystemTime-first.SystemTime; user > 0 && system > 0 {
+		user := last.UserTime - first.UserTime
+		system := last.SystemTime - first.SystemTime
+		if user > 0 && system > 0 {
 			shares[i] *= float64(user) / float64(user+system)
 		}
 		result.SpinShare = &shares[i]

@@ -10,16 +10,20 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pghuge/pghuge/policies/config"
+
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/bootloader"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/patroni"
 	"github.com/pghuge/pghuge/internal/pgconf"
-	"github.com/pghuge/pghuge/internal/postgres"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/internal/stored"
+	"github.com/pghuge/pghuge/internal/window"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/check"
 )
 
 func reloaded(t *testing.T, f policies.Facts) policies.Facts {
@@ -31,7 +35,7 @@ func reloaded(t *testing.T, f policies.Facts) policies.Facts {
 	return back
 }
 
-// fill sets every exported field below v, so that one that is added later is covered too.
+// fill sets every field below v that is to be saved, so that one that is added later is covered too.
 func fill(v reflect.Value) {
 	filled := func(t reflect.Type) reflect.Value {
 		v := reflect.New(t).Elem()
@@ -41,7 +45,8 @@ func fill(v reflect.Value) {
 	switch t := v.Type(); {
 	case t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]():
 		for i := range t.NumField() {
-			if t.Field(i).Type != reflect.PointerTo(t) { // a chain would have no end
+			isChain := t.Field(i).Type == reflect.PointerTo(t) // it would have no end
+			if !isChain && t.Field(i).Tag.Get("json") != "-" {
 				fill(v.Field(i))
 			}
 		}
@@ -57,6 +62,8 @@ func fill(v reflect.Value) {
 	case t.Kind() == reflect.Map:
 		v.Set(reflect.MakeMap(t))
 		v.SetMapIndex(filled(t.Key()), filled(t.Elem()))
+	case t == reflect.TypeFor[window.Window](): // only a valid one is ever stored
+		v.SetString("Sun 02:00-04:00")
 	case t.Kind() == reflect.String:
 		v.SetString("caf\xe9")
 	case t.Kind() == reflect.Bool:
@@ -95,30 +102,30 @@ func grubAndPatroni(t *testing.T) policies.Facts {
 	if err != nil {
 		t.Fatal(err)
 	}
-	member := &postgres.Cluster{
-		Instance: postgres.Instance{Name: "a", DataDir: dir, Version: 17, Launcher: postgres.ByPatroni},
-		Patroni:  &postgres.Member{Config: config, Runs: true, Status: patroni.Status{Leads: true, Leader: "a"}},
-		Server:   &postgres.Server{PID: 1, Phase: "ready", Segment: postgres.Segment{Length: size.GB, PageSize: 4096}},
-		Need:     postgres.Need{Bytes: 8 * size.GB},
+	member := &cluster.Cluster{
+		Instance: cluster.Instance{Name: "a", DataDir: dir, Version: 17, Launcher: cluster.ByPatroni},
+		Patroni:  &cluster.Member{Config: config, Runs: true, Status: patroni.Status{Leads: true, Leader: "a"}},
+		Server:   &cluster.Server{PID: 1, Phase: "ready", Segment: cluster.Segment{Length: size.GB, PageSize: 4096}},
+		Need:     cluster.Need{Bytes: 8 * size.GB},
 	}
 	member.Configure(pgconf.Load(root, dir+"/postgresql.conf", ""))
-	broken := &postgres.Cluster{Instance: postgres.Instance{Name: "b", DataDir: "/b", Version: 17}}
+	broken := &cluster.Cluster{Instance: cluster.Instance{Name: "b", DataDir: "/b", Version: 17}}
 	broken.Configure(pgconf.Load(root, "/b/postgresql.conf", ""))
 	return policies.Facts{
 		Kernel: kernel.Facts{
 			DefaultSize: twoMB, Pools: []kernel.Pool{{Size: twoMB}, {Size: oneGB}},
 			Memory: kernel.Memory{Total: 64 * size.GB, Available: 58 * size.GB},
 		},
-		Found: postgres.Found{
-			Clusters: []*postgres.Cluster{broken, member}, Named: map[string]*postgres.Cluster{dir: member},
-			Strangers: []postgres.Stranger{{What: "/c", Why: postgres.Unusable, Err: os.ErrPermission}},
+		Found: cluster.Found{
+			Clusters: []*cluster.Cluster{broken, member}, Named: map[string]*cluster.Cluster{dir: member},
+			Ignored: []cluster.Ignored{{What: "/c", Why: cluster.Unusable, Err: os.ErrPermission}},
 		},
 		Boot: bootloader.Read(t.Context(), root, nil, twoMB),
 	}
 }
 
 func TestSavedFactsLeadToTheSameDecisions(t *testing.T) {
-	f, options := grubAndPatroni(t), policies.Options{Policy: policies.Default()}
+	f, options := grubAndPatroni(t), config.Options{Policy: config.Default()}
 	options.Policy.PageSize = size.PageSize(size.GB)
 	same := func(name string, decide func(policies.Facts) any) {
 		got, want := stored.File(decide(reloaded(t, f))), stored.File(decide(f))
@@ -139,7 +146,7 @@ func TestSavedFactsLeadToTheSameDecisions(t *testing.T) {
 	f.State = d.State
 	same("Undo", func(f policies.Facts) any { return policies.Undo(f, back) })
 	same("Refit", func(f policies.Facts) any { return policies.Refit(f, "", policies.Whole) })
-	same("Check", func(f policies.Facts) any { return policies.Check(f, options, policies.Safeguards{}) })
+	same("Check", func(f policies.Facts) any { return check.Run(f, options) })
 }
 
 func TestOtherFilesAreNoSavedFacts(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 )
 
 // Now is in the host's own zone, which its timers go by, whatever the caller's TZ says.
-func (h Host) Now() time.Time {
+func (h Observer) Now() time.Time {
 	data, _ := h.Root.ReadFile("/etc/localtime")
 	if zone, err := time.LoadLocationFromTZData("", data); err == nil {
 		return time.Now().In(zone)
@@ -19,18 +19,19 @@ func (h Host) Now() time.Time {
 }
 
 // Timer reads what would run a scheduled restart.
-func (h Host) Timer(ctx context.Context) policies.Timer {
+func (h Observer) Timer(ctx context.Context) policies.Timer {
 	t := policies.Timer{Command: slices.Clone(h.HookCommand)}
 	t.Command[1] = "scheduled"
 	if h.Systemd == nil {
 		return t
 	}
-	t.Quoted, t.Err = Host{h.Host, t.Command}.quotedHookCommand()
+	t.Quoted, t.Err = Observer{h.Host, t.Command}.quotedHookCommand()
 	if t.Unit, _ = h.Root.ReadFile(systemd.WindowTimerFile); t.Unit != nil {
 		t.Service, _ = h.Root.ReadFile(systemd.WindowServiceFile)
 		_, linkErr := h.Root.Readlink(systemd.WindowTimerLink)
 		state, err := h.Systemd.State(ctx, systemd.WindowTimer)
-		t.Runs = linkErr == nil && (err != nil || state.Active == "active" || state.Busy)
+		mayBeActive := err != nil || state.Active == "active" || state.Busy
+		t.Runs = linkErr == nil && mayBeActive
 	}
 	return t
 }

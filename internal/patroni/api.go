@@ -27,6 +27,8 @@ type API struct {
 	name, base     string
 	user, password string
 	client         *http.Client
+	// tlsFor checks a member that goes by a name. It is nil without TLS.
+	tlsFor func(name string) (*tls.Config, error)
 }
 
 // API prepares a client. Certificates and keys are read through files.
@@ -36,31 +38,44 @@ func (c Config) API(files safefile.Root) (*API, error) {
 		return nil, fmt.Errorf("%s has no restapi.listen of the form HOST:PORT", c.Path)
 	}
 	advertised, _, _ := net.SplitHostPort(c.values["restapi/connect_address"])
-	if ip := net.ParseIP(host); host == "" || host == "*" || ip != nil && ip.IsUnspecified() {
+	if isWildcard(host) {
+		host = "localhost"
 		// An allowlist is more likely to know the member's own address than the loopback.
-		if host = "localhost"; c.values["restapi/allowlist/0"]+c.values["restapi/allowlist_include_members"] != "" {
+		if c.values["restapi/allowlist/0"] != "" || c.values["restapi/allowlist_include_members"] != "" {
 			host = cmp.Or(advertised, host)
 		}
 	}
 
-	// The transport has no proxy and the client follows no redirect, so the password goes to this address alone.
-	transport, scheme := &http.Transport{DisableKeepAlives: true}, "http"
+	a := &API{name: c.Name}
+	transport := &http.Transport{DisableKeepAlives: true}
+	scheme := "http"
 	if c.values["restapi/certfile"] != "" {
-		if transport.TLSClientConfig, err = c.tlsConfig(files, cmp.Or(advertised, host)); err != nil {
+		a.tlsFor = func(name string) (*tls.Config, error) { return c.tlsConfig(files, name) }
+		if transport.TLSClientConfig, err = a.tlsFor(cmp.Or(advertised, host)); err != nil {
 			return nil, err
 		}
 		scheme = "https"
 	}
-	a := &API{name: c.Name, base: scheme + "://" + net.JoinHostPort(host, port), client: &http.Client{
-		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
-			return http.ErrUseLastResponse
-		},
-	}}
+	a.base = scheme + "://" + net.JoinHostPort(host, port)
+	a.client = newClient(transport)
 	a.user, a.password, _ = strings.Cut(c.values["restapi/auth"], ":")
 	if user := c.values["restapi/authentication/username"]; user != "" {
-		a.user, a.password = user, c.values["restapi/authentication/password"]
+		a.user = user
+		a.password = c.values["restapi/authentication/password"]
 	}
 	return a, nil
+}
+
+// newClient follows no redirect. With a transport that has no proxy, a password goes to one address alone.
+func newClient(transport *http.Transport) *http.Client {
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}
+}
+
+// isWildcard reports whether listening on host means listening on every address.
+func isWildcard(host string) bool {
+	return host == "" || host == "*" || net.ParseIP(host).IsUnspecified()
 }
 
 // tlsConfig accepts the member's own certificate, which rarely names the loopback, or one that its CA vouches for.
@@ -130,11 +145,13 @@ func (a *API) do(ctx context.Context, method, path string, body any) ([]byte, er
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, 4<<20))
+	unavailable := response.StatusCode == http.StatusServiceUnavailable
 	// A member whose PostgreSQL is down describes itself all the same, under 503.
-	if response.StatusCode >= 300 && (path != "/patroni" || response.StatusCode != http.StatusServiceUnavailable) {
+	describesItself := unavailable && path == "/patroni"
+	if response.StatusCode >= 300 && !describesItself {
 		reason, _, _ := strings.Cut(string(answer[:min(len(answer), 200)]), "\n")
-		undecided := response.StatusCode == http.StatusServiceUnavailable &&
-			(path == "/switchover" && strings.Contains(reason, "unknown") || strings.Contains(reason, "still starting"))
+		switchoverUnknown := path == "/switchover" && strings.Contains(reason, "unknown")
+		undecided := unavailable && (switchoverUnknown || strings.Contains(reason, "still starting"))
 		return nil, &RefusedError{method + " " + path, response.StatusCode, reason, undecided}
 	}
 	return answer, err

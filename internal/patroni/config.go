@@ -20,16 +20,19 @@ import (
 // Config is one member's local configuration.
 type Config struct {
 	// Path is the file or directory that Patroni is started with.
-	Path string
+	Path string `json:"Path"`
 	// Files is its YAML files in the order read.
-	Files []File
+	Files []File `json:"Files"`
 
-	Scope, Name                string
-	DataDir, ConfigDir, BinDir string
+	Scope     string `json:"Scope"`
+	Name      string `json:"Name"`
+	DataDir   string `json:"DataDir"`
+	ConfigDir string `json:"ConfigDir"`
+	BinDir    string `json:"BinDir"`
 	// Parameters is postgresql.parameters, with names in lower case.
-	Parameters map[string]string
+	Parameters map[string]string `json:"Parameters"`
 	// Citus says that it has a citus section.
-	Citus bool
+	Citus bool `json:"Citus"`
 
 	// values is for API alone, and is not saved with the facts.
 	values values
@@ -37,8 +40,8 @@ type Config struct {
 
 // File is one YAML file.
 type File struct {
-	Path    string
-	Content []byte
+	Path    string `json:"Path"`
+	Content []byte `json:"Content"`
 }
 
 // values maps a path such as "restapi/listen" to its scalar.
@@ -105,7 +108,7 @@ func assemble(path string, files []File, overrides values) (Config, error) {
 		if name, ok := strings.CutPrefix(key, parametersPath); ok {
 			c.Parameters[strings.ToLower(name)] = all[key]
 		} else if name, ok := strings.CutPrefix(key, "postgresql/parameters_"); ok {
-			c.Parameters[strings.ToLower(name)] = all[key] // that is OfRole
+			c.Parameters[strings.ToLower(name)] = all[key] // "role/name", as OfRole spells it
 		}
 	}
 	c.Citus = all["citus/group"] != "" && all["citus/database"] != ""
@@ -121,7 +124,8 @@ func (c Config) With(path string, content []byte) Config {
 		}
 	}
 	if changed, err := assemble(c.Path, files, nil); err == nil {
-		c.Files, c.Parameters = files, changed.Parameters
+		c.Files = files
+		c.Parameters = changed.Parameters
 	}
 	return c
 }
@@ -149,13 +153,19 @@ var lineNumber = regexp.MustCompile(`^yaml: line \d+`)
 func parse(content []byte) (*yaml.Node, values, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal(content, &document); err != nil {
-		return nil, nil, errors.New(strings.TrimSuffix("it is not valid YAML near "+strings.TrimPrefix(lineNumber.FindString(err.Error()), "yaml: "), " near "))
+		// The library's message may quote the file, so only its line number is passed on.
+		if where := lineNumber.FindString(err.Error()); where != "" {
+			return nil, nil, errors.New("it is not valid YAML near " + strings.TrimPrefix(where, "yaml: "))
+		}
+		return nil, nil, errors.New("it is not valid YAML")
 	}
 	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
 		return nil, nil, errors.New("it is not a YAML mapping")
 	}
-	found, budget := values{}, maxNodes
-	if flatten(document.Content[0], "", found, &budget); budget < 0 {
+	found := values{}
+	budget := maxNodes
+	flatten(document.Content[0], "", found, &budget)
+	if budget < 0 {
 		return nil, nil, fmt.Errorf("it expands to more than %d values", maxNodes)
 	}
 	return document.Content[0], found, nil
@@ -163,7 +173,8 @@ func parse(content []byte) (*yaml.Node, values, error) {
 
 // flatten walks the nodes itself, since Patroni's parser lets a later duplicate key win and Go's rejects it.
 func flatten(node *yaml.Node, prefix string, into values, budget *int) {
-	if *budget -= 1 + len(prefix)/100; *budget < 0 {
+	*budget -= 1 + len(prefix)/100
+	if *budget < 0 {
 		return
 	}
 	switch node.Kind {
@@ -177,9 +188,11 @@ func flatten(node *yaml.Node, prefix string, into values, budget *int) {
 		// Merged keys go first, so that the mapping's own beat them.
 		for _, merged := range []bool{true, false} {
 			for i := 0; i+1 < len(node.Content); i += 2 {
-				key, value := node.Content[i], node.Content[i+1]
+				key := node.Content[i]
+				value := node.Content[i+1]
+				isMerge := key.Tag == "!!merge"
 				switch {
-				case key.Tag == "!!merge" != merged:
+				case isMerge != merged:
 				case !merged:
 					flatten(value, prefix+key.Value+"/", into, budget)
 				case value.Kind == yaml.SequenceNode:

@@ -32,9 +32,13 @@ var errLayout = errors.New("its postgresql.parameters uses YAML that pghuge cann
 
 // child finds a key of a mapping. Of duplicates the last wins.
 func child(mapping *yaml.Node, name string) (key, value *yaml.Node) {
-	for i := 0; mapping != nil && mapping.Kind == yaml.MappingNode && i+1 < len(mapping.Content); i += 2 {
+	if mapping == nil || mapping.Kind != yaml.MappingNode {
+		return nil, nil
+	}
+	for i := 0; i+1 < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == name {
-			key, value = mapping.Content[i], mapping.Content[i+1]
+			key = mapping.Content[i]
+			value = mapping.Content[i+1]
 		}
 	}
 	return key, value
@@ -98,21 +102,28 @@ func Set(content []byte, name, value string) ([]byte, Edit, error) {
 	var at int
 	switch {
 	case old != nil:
-		at, edit.Removed = offset(content, old), spelling(content, old)
+		at = offset(content, old)
+		edit.Removed = spelling(content, old)
 	case parameters == nil && section.Style&yaml.FlowStyle != 0:
-		at, edit.Lead, edit.Trail = offset(content, section.Content[0]), "parameters: {"+name+": ", "}, "
+		at = offset(content, section.Content[0])
+		edit.Lead = "parameters: {" + name + ": "
+		edit.Trail = "}, "
 	case parameters == nil:
 		depth := section.Content[0].Column - 1
-		at, edit.Lead = afterLine(sectionKey), indent(depth)+"parameters:"+indent(depth+step)+name+": "
+		at = afterLine(sectionKey)
+		edit.Lead = indent(depth) + "parameters:" + indent(depth+step) + name + ": "
 	case parameters.Style&yaml.FlowStyle != 0:
-		at, edit.Lead = min(offset(content, parameters)+1, len(content)), name+": "
+		at = min(offset(content, parameters)+1, len(content))
+		edit.Lead = name + ": "
 		if len(parameters.Content) > 0 {
 			edit.Trail = ", "
 		}
 	case len(parameters.Content) > 0:
-		at, edit.Lead = afterLine(parametersKey), indent(parameters.Content[0].Column-1)+name+": "
+		at = afterLine(parametersKey)
+		edit.Lead = indent(parameters.Content[0].Column-1) + name + ": "
 	default:
-		at, edit.Lead = afterLine(parametersKey), indent(parametersKey.Column-1+step)+name+": "
+		at = afterLine(parametersKey)
+		edit.Lead = indent(parametersKey.Column-1+step) + name + ": "
 	}
 	// Unquoted, YAML would make a boolean of on.
 	after := splice(content, at, at+len(edit.Removed), edit.Lead+strconv.Quote(value)+edit.Trail)
@@ -135,7 +146,8 @@ func Revert(content []byte, e Edit) ([]byte, bool) {
 	_, section := child(root, "postgresql")
 	_, parameters := child(section, "parameters")
 	key, ours := child(parameters, e.Name)
-	if ours == nil || ours.Value != e.Value && ours.Value != Interim || spelling(content, ours) == "" {
+	stillOurs := ours != nil && (ours.Value == e.Value || ours.Value == Interim)
+	if !stillOurs || spelling(content, ours) == "" {
 		return content, false
 	}
 	from := offset(content, ours)
@@ -156,11 +168,14 @@ func Revert(content []byte, e Edit) ([]byte, bool) {
 		splice(content, start, len(content)-len(bytes.TrimLeft(content[to:], ", ")), ""))
 	delete(before, parametersPath+e.Name)
 	for _, candidate := range candidates {
-		if _, now, err := parse(candidate); err == nil {
-			// A merge key may show through once ours is gone.
-			if delete(now, parametersPath+e.Name); maps.Equal(before, now) {
-				return candidate, true
-			}
+		_, now, err := parse(candidate)
+		if err != nil {
+			continue
+		}
+		// A merge key may show through once ours is gone.
+		delete(now, parametersPath+e.Name)
+		if maps.Equal(before, now) {
+			return candidate, true
 		}
 	}
 	return content, false

@@ -78,7 +78,7 @@ func FuzzYAML(f *testing.F) {
 		f.Add([]byte(test.before))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		Options(map[string]string{"max_connections": string(content)}, string(content), true)
+		Options(map[string]string{"max_connections": string(content)}, map[string]string{"max_wal_senders": string(content)}, true)
 		Revert(content, Edit{Name: "huge_pages", Value: "on", Lead: "huge_pages: "})
 		after, edit, err := Set(content, "huge_pages", "on")
 		if err != nil {
@@ -95,7 +95,7 @@ func FuzzYAML(f *testing.F) {
 
 func TestOptionsFollowTheDCSAndAReplicasControlFile(t *testing.T) {
 	options := Options(map[string]string{"max_connections": "500", "max_wal_senders": "1", "max_worker_processes": "4"},
-		"max_worker_processes setting:   16\n", false)
+		map[string]string{"max_worker_processes": "16"}, false)
 	got := fmt.Sprint(options["max_connections"], " ", options["max_wal_senders"], " ", options["max_worker_processes"],
 		" ", options["max_locks_per_transaction"])
 	if got != "500 10 16 64" {
@@ -160,7 +160,7 @@ postgresql:
 	got := fmt.Sprint([]string{
 		primary["shared_preload_libraries"], primary["shared_buffers"], primary["max_connections"], primary["wal_buffers"],
 		replica["shared_buffers"], replica["wal_buffers"], dynamic[SynchronousMode],
-		Options(dynamic, "", c.Citus)["max_prepared_transactions"],
+		Options(dynamic, nil, c.Citus)["max_prepared_transactions"],
 	})
 	if err != nil || got != "[citus,pg_cron 2GB   1GB 9 true 200]" {
 		t.Errorf("got %s, %v", got, err)

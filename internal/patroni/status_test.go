@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"testing"
 )
 
@@ -31,7 +32,9 @@ func TestAMemberServesOnlyOnceTheDCSKnows(t *testing.T) {
 				{"name": "c", "role": "replica", "state": "streaming", "tags": {"nofailover": true}}]}`, c.version, c.replication, c.role, c.published)
 		}))
 		got, err := (&API{name: "a", base: server.URL, client: server.Client()}).Status(t.Context())
-		if server.Close(); err != nil || got != c.want {
+		server.Close()
+		c.want.Settled = []string{"b", "c"}
+		if err != nil || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -50,8 +53,9 @@ func TestAMemberTaggedNostreamServesWithoutStreaming(t *testing.T) {
 	got, err := answering(t, 200, `{"state": "running", "patroni": {"version": "4.0.5"}, "pending_restart": true, "members": [
 		{"name": "a", "role": "replica", "state": "in archive recovery", "tags": {"nostream": true}},
 		{"name": "b", "role": "sync_standby", "state": "streaming"},
-		{"name": "c", "role": "replica", "state": "streaming"}]}`).Status(t.Context())
-	if err != nil || got != (Status{Serves: true, Candidates: 2, Synchronous: 1, RestartPending: true}) {
+		{"name": "c", "role": "replica", "state": "streaming", "pending_restart": true}]}`).Status(t.Context())
+	want := Status{Serves: true, Candidates: 2, Synchronous: 1, RestartPending: true, Settled: []string{"b"}}
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -19,57 +16,83 @@ import (
 const (
 	// answerTimeout bounds one exchange. PgBouncer answers within a turn of its event loop.
 	answerTimeout = 2 * time.Second
+
 	// Any local user can run a program that is called pgbouncer, so what one may send is bounded.
-	maxMessage, maxRows = 4 << 10, 10_000
+	// The bound on an answer has room for some 150,000 databases or clients, more than PgBouncer can serve.
+	maxMessageBytes = 64 << 10
+	maxAnswerBytes  = 64 << 20
+	// messageBytes is what keeping a message costs, beside its text, and rowBytes what a row adds to that.
+	messageBytes = 100
+	rowBytes     = 200
 )
 
 // console is a session in PgBouncer's admin database. It needs no password
 // from the user that PgBouncer runs as, and none is ever read or sent.
 type console struct {
+	root    safefile.Root
+	process Process
+	// patience is for how long an exchange that fails is tried again.
+	patience time.Duration
+	// batchBytes is the most that is sent before the replies are read.
+	batchBytes int
+
+	// conn is nil before the login, and after a failure.
 	conn net.Conn
 	wire *pgproto3.Frontend
-	// unanswered counts the SHOW commands whose end has not been read.
-	unanswered int
 }
 
-// row is a line of a SHOW command's answer, by column. The columns vary with the version.
-type row map[string]string
-
-func (r row) count(column string) int {
-	n, _ := strconv.Atoi(r[column])
-	return n
+func newConsole(root safefile.Root, process Process) *console {
+	return &console{root: root, process: process, patience: answerTimeout, batchBytes: maxBatchBytes}
 }
 
-func connect(ctx context.Context, root safefile.Root, p Process) (*console, error) {
+// reply is PgBouncer's answer to one command.
+type reply struct {
+	tag string
+	// refusal is the text of an error, or "".
+	refusal string
+	rows    []row
+}
+
+// connect logs in, unless there is a session.
+func (c *console) connect(ctx context.Context) error {
+	if c.conn != nil {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	conn, err := root.As(&p.User).Dial(ctx, "unix", p.Socket)
+	conn, err := c.root.As(&c.process.User).Dial(ctx, "unix", c.process.Socket)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c := &console{conn: conn, wire: pgproto3.NewFrontend(conn, conn)}
-	c.wire.SetMaxBodyLen(maxMessage)
-	if err = c.login(); err != nil {
+	c.conn = conn
+	c.wire = pgproto3.NewFrontend(conn, conn)
+	c.wire.SetMaxBodyLen(maxMessageBytes)
+	if err := c.login(); err != nil {
 		c.close()
-		return nil, err
+		return err
 	}
-	return c, nil
+	return nil
 }
 
 func (c *console) login() error {
+	// The peer is the process that made the socket listen: PgBouncer, or systemd on its behalf.
+	if peer := c.peer(); peer != c.process.PID && isPgBouncer(c.root, peer) {
+		return fmt.Errorf("its socket %s leads to process %d", c.process.Socket, peer)
+	}
 	_ = c.conn.SetDeadline(time.Now().Add(answerTimeout))
 	c.wire.Send(&pgproto3.StartupMessage{
 		ProtocolVersion: pgproto3.ProtocolVersion30,
-		Parameters:      map[string]string{"user": "pgbouncer", "database": "pgbouncer", "application_name": "pghuge"},
+		Parameters:      map[string]string{"user": adminUser, "database": adminDatabase, "application_name": "pghuge"},
 	})
 	if err := c.wire.Flush(); err != nil {
-		return err
+		return noAnswer(err)
 	}
 	for {
 		message, err := c.wire.Receive()
+		if err != nil {
+			return noAnswer(err)
+		}
 		switch message := message.(type) {
-		case nil:
-			return fmt.Errorf("its console does not answer: %w", err)
 		case *pgproto3.ErrorResponse:
 			return errors.New("its console refuses its own user: " + message.Message)
 		case *pgproto3.AuthenticationOk:
@@ -81,63 +104,99 @@ func (c *console) login() error {
 	}
 }
 
-// peer is the process that made the socket listen: PgBouncer, or systemd on its behalf.
+func noAnswer(err error) error { return fmt.Errorf("its console does not answer: %w", err) }
+
+// peer is the pid at the socket's other end, or 0.
 func (c *console) peer() (pid int) {
-	if raw, err := c.conn.(*net.UnixConn).SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			if credentials, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				pid = int(credentials.Pid)
-			}
-		})
+	raw, err := c.conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return 0
 	}
+	_ = raw.Control(func(fd uintptr) {
+		if credentials, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			pid = int(credentials.Pid)
+		}
+	})
 	return pid
 }
 
-// show sends a command for each database, if any, and then SHOW, whose answer says how things stand after them.
-// Their own answers are passed over. That of PAUSE comes late or never, since it also waits for other people's pauses.
-func (c *console) show(what, command string, databases ...string) (rows []row, err error) {
-	_ = c.conn.SetDeadline(time.Now().Add(answerTimeout))
-	for _, name := range databases {
-		c.wire.Send(&pgproto3.Query{String: command + ` "` + strings.ReplaceAll(name, `"`, `""`) + `"`})
-	}
-	c.wire.Send(&pgproto3.Query{String: "SHOW " + what})
-	c.unanswered++
-	if err := c.wire.Flush(); err != nil {
+// exchange sends commands in one write, and reads replies until complete says that none is missing.
+// A failure ends the session, since what it would send next is not known.
+func (c *console) exchange(ctx context.Context, commands []string, complete func([]reply) bool) ([]reply, error) {
+	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
+	_ = c.conn.SetDeadline(time.Now().Add(answerTimeout))
+	for _, command := range commands {
+		c.wire.Send(&pgproto3.Query{String: command})
+	}
+	if err := c.wire.Flush(); err != nil {
+		c.close()
+		return nil, noAnswer(err)
+	}
+	replies, err := c.receive(complete)
+	if err != nil {
+		c.close()
+	}
+	return replies, err
+}
+
+func (c *console) receive(complete func([]reply) bool) ([]reply, error) {
+	var replies []reply
+	var current reply
 	var columns []string
-	for c.unanswered > 0 {
+	for size := 0; size < maxAnswerBytes; size += messageBytes {
 		message, err := c.wire.Receive()
+		if err != nil {
+			return nil, noAnswer(err)
+		}
 		switch message := message.(type) {
-		case nil:
-			return nil, fmt.Errorf("its console does not answer: %w", err)
 		case *pgproto3.RowDescription:
-			columns, rows = nil, nil
+			columns = nil
 			for _, field := range message.Fields {
 				columns = append(columns, string(field.Name))
 			}
 		case *pgproto3.DataRow:
-			if rows = append(rows, readRow(columns, message.Values)); len(rows) > maxRows {
-				return nil, fmt.Errorf("it has more than %d %s", maxRows, strings.ToLower(what))
+			current.rows = append(current.rows, readRow(columns, message.Values))
+			size += rowBytes
+			for _, value := range message.Values {
+				size += len(value)
 			}
 		case *pgproto3.CommandComplete:
-			if string(message.CommandTag) == "SHOW" {
-				c.unanswered--
+			current.tag = string(message.CommandTag)
+			size += len(current.tag)
+		case *pgproto3.ErrorResponse:
+			current.refusal = message.Message
+			size += len(current.refusal)
+		case *pgproto3.ReadyForQuery:
+			replies = append(replies, current)
+			if complete(replies) {
+				return replies, nil
 			}
+			current = reply{}
 		}
 	}
-	return rows, nil
+	return nil, fmt.Errorf("its console sends an answer of more than %dMB", maxAnswerBytes>>20)
 }
 
-func readRow(columns []string, values [][]byte) row {
-	used := []string{"name", "database", "host", "port", "paused", "current_connections", "cl_waiting", "sv_login"}
-	r := row{}
-	for i, column := range columns[:min(len(columns), len(values))] {
-		if slices.Contains(used, column) {
-			r[column] = string(values[i])
+// retry repeats try until it succeeds, patience runs out or PgBouncer has ended.
+func (c *console) retry(ctx context.Context, try func() error) error {
+	deadline := time.Now().Add(c.patience)
+	for delay := 5 * time.Millisecond; ; delay = min(2*delay, 500*time.Millisecond) {
+		if err := context.Cause(ctx); err != nil {
+			return err
 		}
+		err := try()
+		if err == nil || time.Now().After(deadline) || !c.process.Runs(c.root) {
+			return err
+		}
+		time.Sleep(delay)
 	}
-	return r
 }
 
-func (c *console) close() { _ = c.conn.Close() }
+func (c *console) close() {
+	if c.conn != nil {
+		_ = c.conn.Close()
+		c.conn = nil
+	}
+}

@@ -10,50 +10,31 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/prometheus/procfs"
-
-	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/proc"
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
-// Process is one PgBouncer. Those that share a port are several.
-type Process struct {
-	PID int `json:"pid"`
-	// Started tells it from a later process with the same number, which has none of its pauses.
-	Started string        `json:"started"`
-	User    safefile.User `json:"user"`
-	Socket  string        `json:"socket"`
-}
-
-func (p Process) String() string { return fmt.Sprintf("PgBouncer %d", p.PID) }
-
-// Runs reports whether it is still there.
-func (p Process) Runs(root safefile.Root) bool {
-	return started(root, p.PID) == p.Started && p.Started != ""
-}
-
-// Pause is the databases of one PgBouncer that pghuge pauses.
-type Pause struct {
-	Process
-	Databases []string `json:"databases"`
-}
-
-func (p Pause) String() string {
-	const most = 10
-	names := strings.Join(p.Databases[:min(len(p.Databases), most)], ", ")
-	if len(p.Databases) > most {
-		names += fmt.Sprintf(" and %d more", len(p.Databases)-most)
-	}
-	return fmt.Sprintf("%s in %s", names, p.Process)
-}
+const (
+	// searchTimeout ends a search of a program that answers without end.
+	searchTimeout = time.Minute
+	// listAtOnce is how many databases of a fallback entry are named before a SHOW DATABASES.
+	// PgBouncer takes the idle ones off that list three times a second.
+	listAtOnce = 500
+)
 
 // Survey is what leads to one server.
 type Survey struct {
 	// Pauses leaves out the databases that someone else has paused.
 	Pauses []Pause
-	// Unreachable has an error for each PgBouncer that could not be asked.
+	// Unreachable has an error for each PgBouncer that could not be asked, or cannot pause some of its databases.
 	Unreachable []error
+	// Held are the clients that will wait, and Cut those that keep a server connection, which the stop ends.
+	Held, Cut []Group
+	// Refilled are the databases whose own min_pool_size has them log in during a pause, which cannot be prevented.
+	Refilled []Pause
+	Limit    Limit
 }
 
 // Search says where to look.
@@ -70,109 +51,218 @@ type Search struct {
 func (s Search) Look(ctx context.Context) Survey {
 	hold, unreachable := s.Open(ctx)
 	defer hold.Close()
-	return Survey{hold.Pauses(), unreachable}
+	survey := Survey{Pauses: hold.Pauses(), Unreachable: unreachable, Limit: hold.Limit()}
+	var all []client
+	for _, p := range hold.poolers {
+		clients, err := p.clients(ctx)
+		if err != nil {
+			survey.Unreachable = append(survey.Unreachable, fmt.Errorf("%s does not list its clients: %w", p.Process, err))
+		}
+		all = append(all, clients...)
+		if p.shared && len(p.refilled) > 0 {
+			survey.Refilled = append(survey.Refilled, Pause{Process: p.Process, Databases: p.refilled})
+		}
+	}
+	survey.Held = groups(all, client.isHeld)
+	survey.Cut = groups(all, func(c client) bool { return c.keepsServer })
+	return survey
 }
 
 // Open logs in to each PgBouncer that leads to the server, and pauses nothing yet.
 func (s Search) Open(ctx context.Context) (hold *Hold, unreachable []error) {
-	hold = &Hold{root: s.Root}
-	proc, err := procfs.NewFS(s.Root.Path("/proc"))
-	if len(s.PIDs) == 0 || err != nil {
+	hold = &Hold{}
+	if len(s.PIDs) == 0 {
 		return hold, nil
 	}
-	all := readSockets(proc)
-	var server listeners
-	if postmaster, err := proc.Proc(s.Postmaster); err == nil {
-		server, _ = all.of(postmaster)
-	}
-	poolers, errs := make([]*pooler, len(s.PIDs)), make([]error, len(s.PIDs))
+	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
+	all := proc.ReadSockets(s.Root)
+	server, _ := all.ListenersOf(proc.Of(s.Root, s.Postmaster)) // nothing leads to a server that has ended
+	poolers := make([]*pooler, len(s.PIDs))
+	errs := make([]error, len(s.PIDs))
 	var group sync.WaitGroup
 	for i, pid := range s.PIDs {
-		group.Go(func() { poolers[i], errs[i] = s.open(ctx, proc, all, pid, server) })
+		group.Go(func() { poolers[i], errs[i] = s.open(ctx, pid, all, server) })
 	}
 	group.Wait()
-	for i, p := range poolers {
-		switch {
-		case errs[i] == nil && len(p.Databases) > 0:
+	for _, p := range poolers {
+		if p != nil {
 			hold.poolers = append(hold.poolers, p)
-			continue
-		case errs[i] != nil && p.Runs(s.Root):
-			unreachable = append(unreachable, fmt.Errorf("%s cannot be reached: %w", p.Process, errs[i]))
 		}
-		p.close()
 	}
-	return hold, unreachable
+	return hold, slices.DeleteFunc(errs, isNil)
 }
 
-func (s Search) open(ctx context.Context, proc procfs.FS, all sockets, pid int, server listeners) (*pooler, error) {
-	p := &pooler{Pause: Pause{Process: Process{PID: pid, Started: started(s.Root, pid)}}}
-	process, err := proc.Proc(pid)
+// open returns nil for a PgBouncer that has nothing to pause. One that can pause only some also has an error.
+func (s Search) open(ctx context.Context, pid int, all proc.Sockets, server proc.Listeners) (*pooler, error) {
+	process, err := s.identify(pid, all)
+	p := newPooler(s.Root, Pause{Process: process})
+	var tooLong []string
+	if err == nil {
+		tooLong, err = s.read(ctx, p, server)
+	}
 	if err != nil {
-		return p, err
-	}
-	var alive bool
-	if p.User, alive = kernel.ReadStatus(s.Root, pid).User(); !alive {
-		return p, errors.New("it has ended")
-	}
-	own, err := all.of(process)
-	if err != nil {
-		return p, errors.New("only root can see its sockets")
-	} else if len(own.paths) == 0 {
-		return p, errors.New("it has no Unix socket on this host")
-	}
-	p.Socket = own.paths[0]
-	if p.console, err = connect(ctx, s.Root, p.Process); err != nil {
-		return p, err
-	}
-	if peer := p.console.peer(); peer != pid && slices.Contains(s.PIDs, peer) {
-		return p, fmt.Errorf("its socket %s leads to process %d", p.Socket, peer)
+		p.close()
+		if !process.Runs(s.Root) {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("%s cannot be reached: %w", process, err)
 	}
 
-	rows, err := p.console.show("DATABASES", "")
-	unlisted := slices.DeleteFunc(slices.Clone(s.Databases), func(name string) bool {
-		return slices.ContainsFunc(rows, func(r row) bool { return r["name"] == name })
-	})
-	if err == nil && len(unlisted) > 0 {
-		// To a database that has no connections, this does nothing but list it.
-		rows, err = p.console.show("DATABASES", "RECONNECT", unlisted...)
+	if tooLong != nil {
+		err = fmt.Errorf("%s cannot be paused: its console takes a name of at most %d bytes, with the quotes",
+			Pause{Process: process, Databases: tooLong}, maxArgumentBytes)
 	}
-	p.Databases = p.leadingTo(ctx, s.Root.As(&p.User), rows, server)
+	if p.Databases == nil {
+		p.close()
+		return nil, err
+	}
 	return p, err
 }
 
-// leadingTo picks the databases that are not paused, and of whose hosts one is the server.
-func (p *pooler) leadingTo(ctx context.Context, files safefile.Root, rows []row, server listeners) (names []string) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	known := map[[2]string]bool{}
-	for _, r := range rows {
-		// Without a host, PgBouncer looks for the server's socket beside its own.
-		target := [2]string{cmp.Or(r["host"], filepath.Dir(p.Socket)), r["port"]}
-		if _, asked := known[target]; !asked {
-			known[target] = slices.ContainsFunc(strings.Split(target[0], ","), func(host string) bool {
-				return server.reachedBy(ctx, files, strings.TrimSpace(host), target[1])
-			})
+// identify returns as much as is known of the process, also with an error.
+func (s Search) identify(pid int, all proc.Sockets) (Process, error) {
+	process := Process{PID: pid, Started: proc.Of(s.Root, pid).Identity()}
+	user, alive := proc.Of(s.Root, pid).Status().User()
+	if !alive {
+		return process, errors.New("it has ended")
+	}
+	process.User = user
+	own, err := all.ListenersOf(proc.Of(s.Root, pid))
+	if err != nil {
+		return process, errors.New("only root can see its sockets")
+	}
+	if len(own.Paths) == 0 {
+		return process, errors.New("it has no Unix socket on this host")
+	}
+	process.Socket = own.Paths[0]
+	return process, nil
+}
+
+// read fills in the databases of a PgBouncer that lead to the server and are not paused, and how it treats them.
+// It returns those that the console cannot name.
+func (s Search) read(ctx context.Context, p *pooler, server proc.Listeners) (tooLong []string, err error) {
+	databases, err := s.databasesOf(ctx, p, server)
+	if err != nil || len(databases) == 0 {
+		return nil, err
+	}
+	settings, err := p.console.show(ctx, "CONFIG")
+	if err != nil {
+		return nil, err
+	}
+	p.config = configOf(settings)
+	p.forcedUsers = map[string]string{}
+	var names []string
+	for _, r := range databases {
+		names = append(names, r.name)
+		p.forcedUsers[r.name] = r.forcedUser
+		if r.minPoolSize > 0 && r.minPoolSize != number(p.config[minPoolSize]) {
+			p.refilled = append(p.refilled, r.name)
 		}
-		if known[target] && r["name"] != "pgbouncer" && r.count("paused") == 0 {
-			names = append(names, r["name"])
+	}
+	p.Databases, tooLong = splitByCanBeNamed(names)
+	p.limit, err = p.readLimit(ctx)
+	return tooLong, err
+}
+
+// databasesOf lists the databases of a PgBouncer that lead to the server and are not paused.
+func (s Search) databasesOf(ctx context.Context, p *pooler, server proc.Listeners) ([]row, error) {
+	if err := p.console.connect(ctx); err != nil {
+		return nil, err
+	}
+	rows, err := p.console.show(ctx, "DATABASES")
+	if err != nil {
+		return nil, err
+	}
+	p.routes = routes{
+		files: s.Root.As(&p.User), server: server, socketDir: filepath.Dir(p.Socket), known: map[target]bool{},
+	}
+	_, unlisted := namesOf(rows).split(s.Databases)
+	fallback, elsewhere, err := listFallback(ctx, p.console, slices.Clone(unlisted), p.routes)
+	if err != nil {
+		return nil, err
+	}
+	all := slices.DeleteFunc(slices.Concat(rows, fallback), func(r row) bool { return r.name == adminDatabase })
+	ours := p.routes.toServer(ctx, all)
+	p.askedFallback = slices.ContainsFunc(unlisted, func(name string) bool { return name != "*" && canBeNamed(name) })
+	p.shared = elsewhere || len(ours) < len(all)
+	return slices.DeleteFunc(ours, func(r row) bool { return r.paused }), nil
+}
+
+// listFallback returns the rows that a fallback entry has for some names, unless it leads elsewhere.
+func listFallback(ctx context.Context, c *console, names []string, routes routes) (found []row, elsewhere bool, err error) {
+	// The name "*" is that of the entry itself.
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "*" })
+	names, tooLong := splitByCanBeNamed(names)
+
+	// The first round asks for one name, which shows whether there is such an entry and where it leads.
+	for count := 1; len(names) > 0; count = listAtOnce {
+		asked := names[:min(count, len(names))]
+		// To a database that has no connections, RECONNECT does nothing but list it.
+		replies, err := c.runEach(ctx, "RECONNECT", asked)
+		if err != nil {
+			return nil, false, err
 		}
+		if replies[0].noSuchDatabase() {
+			return found, false, nil
+		}
+		if replies[0].refusal != "" {
+			return nil, false, errors.New("it refuses RECONNECT: " + replies[0].refusal)
+		}
+		rows, err := c.show(ctx, "DATABASES")
+		if err != nil {
+			return nil, false, err
+		}
+		wanted := setOf(asked)
+		rows = slices.DeleteFunc(rows, func(r row) bool { return !wanted[r.name] })
+		if len(rows) > 0 && len(routes.toServer(ctx, rows)) == 0 {
+			return found, true, nil
+		}
+		found = append(found, rows...)
+		_, names = namesOf(rows).split(names)
+	}
+	if found != nil {
+		for _, name := range tooLong {
+			found = append(found, row{name: name, host: found[0].host, port: found[0].port})
+		}
+	}
+	return found, false, nil
+}
+
+func namesOf(databases []row) nameSet {
+	names := nameSet{}
+	for _, r := range databases {
+		names[r.name] = true
 	}
 	return names
 }
 
-// started is "" for a process that has ended.
-func started(root safefile.Root, pid int) string {
-	proc, err := procfs.NewFS(root.Path("/proc"))
-	if err != nil {
-		return ""
+// target is where an entry of [databases] leads. It can have several hosts, with commas between.
+type target struct{ hosts, port string }
+
+// routes knows which targets of one PgBouncer are the server.
+type routes struct {
+	files  safefile.Root
+	server proc.Listeners
+	// socketDir is where PgBouncer looks for the server's socket if an entry has no host.
+	socketDir string
+	known     map[target]bool
+}
+
+// toServer picks the databases of whose hosts one is the server.
+func (r routes) toServer(ctx context.Context, databases []row) (picked []row) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	for _, database := range databases {
+		t := target{hosts: cmp.Or(database.host, r.socketDir), port: database.port}
+		if _, asked := r.known[t]; !asked {
+			r.known[t] = slices.ContainsFunc(strings.Split(t.hosts, ","), func(host string) bool {
+				return r.server.ReachedBy(ctx, r.files, strings.TrimSpace(host), t.port)
+			})
+		}
+		if r.known[t] {
+			picked = append(picked, database)
+		}
 	}
-	process, err := proc.Proc(pid)
-	if err != nil {
-		return ""
-	}
-	stat, err := process.Stat()
-	if err != nil || stat.State == "Z" {
-		return ""
-	}
-	return fmt.Sprint(root.Text("/proc/sys/kernel/random/boot_id"), " ", stat.Starttime)
+	return picked
 }

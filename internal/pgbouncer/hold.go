@@ -1,9 +1,11 @@
 package pgbouncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -11,23 +13,51 @@ import (
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
+const (
+	// resumePatience is for how long a resume that gets no further is tried again.
+	resumePatience = 5 * time.Second
+	// resumeTimeout ends a resume in a program that answers without end.
+	resumeTimeout = 2 * time.Minute
+	// resumeRounds is how often RESUME is sent for a database that stays paused.
+	resumeRounds = 3
+)
+
 // Hold is the pauses of one outage. A pause outlives its session, so the caller records Pauses before it calls Pause.
 type Hold struct {
-	root    safefile.Root
 	poolers []*pooler
 }
 
+// pooler is one PgBouncer of a hold.
 type pooler struct {
 	Pause
-	// console is nil for a pause that an earlier run made.
 	console *console
+
+	// The rest is what the search has found, and a later run does not know.
+	config config
+	routes routes
+	// shared says that it leads to another server too. That of a fallback entry is known only after askedFallback.
+	shared, askedFallback bool
+	// forcedUsers has, by database, the user whose pool all its clients share.
+	forcedUsers map[string]string
+	// refilled are the databases with a min_pool_size of their own.
+	refilled []string
+	limit    Limit
+
+	// linked are the clients that still had a server connection after the pause. cutShort says that the limit ended it.
+	linked   []client
+	cutShort bool
+}
+
+func newPooler(root safefile.Root, pause Pause) *pooler {
+	pause.Settings = slices.Clone(pause.Settings)
+	return &pooler{Pause: pause, console: newConsole(root, pause.Process)}
 }
 
 // Adopt takes over the pauses that an earlier run recorded.
 func Adopt(root safefile.Root, pauses []Pause) *Hold {
-	h := &Hold{root: root}
+	h := &Hold{}
 	for _, pause := range pauses {
-		h.poolers = append(h.poolers, &pooler{Pause: pause})
+		h.poolers = append(h.poolers, newPooler(root, pause))
 	}
 	return h
 }
@@ -40,100 +70,15 @@ func (h *Hold) Pauses() (pauses []Pause) {
 	return pauses
 }
 
-// each asks all at once, so that one which hangs holds up no other's clients. It adds up their counts.
-func (h *Hold) each(ask func(*pooler) (int, error)) (total int, errs []error) {
-	counts, errs := make([]int, len(h.poolers)), make([]error, len(h.poolers))
-	var group sync.WaitGroup
-	for i, p := range h.poolers {
-		group.Go(func() {
-			if counts[i], errs[i] = ask(p); errs[i] != nil {
-				errs[i] = fmt.Errorf("%s: %w", p.Pause, errs[i])
-			}
-		})
-	}
-	group.Wait()
-	for _, n := range counts {
-		total += n
-	}
-	return total, errs
-}
-
-// Pause makes new transactions wait, and gives the open ones until the timeout to end.
-// It returns the number of server connections that are still in use.
-func (h *Hold) Pause(ctx context.Context, timeout time.Duration) (inUse int, errs []error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	inUse, errs = h.each(func(p *pooler) (int, error) {
-		// A pause ends a login that is under way, which PgBouncer takes for a failure: it then turns clients away.
-		quiet, cancel := context.WithTimeout(ctx, timeout/5)
-		defer cancel()
-		if _, err := p.await(quiet, "POOLS", "database", "sv_login"); err != nil {
-			return 0, err
-		}
-		if _, err := p.console.show("VERSION", "PAUSE", p.Databases...); err != nil {
-			return 0, err
-		}
-		return p.await(ctx, "DATABASES", "name", "current_connections")
-	})
-	return inUse, slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-}
-
-// await polls until a column adds up to 0 over our databases, or ctx ends, and returns the last sum.
-func (p *pooler) await(ctx context.Context, what, key, column string) (int, error) {
-	for began := time.Now(); ; time.Sleep(min(200*time.Microsecond+time.Since(began)/20, 50*time.Millisecond)) {
-		rows, err := p.console.show(what, "")
-		if sum := p.sum(rows, key, column); err != nil || sum == 0 || ctx.Err() != nil {
-			return sum, err
-		}
-	}
-}
-
-func (p *pooler) sum(rows []row, key, column string) (sum int) {
-	for _, r := range rows {
-		if n := r.count(column); n > 0 && slices.Contains(p.Databases, r[key]) {
-			sum += n
-		}
-	}
-	return sum
-}
-
-// Resume lifts the pauses, and returns the number of clients that were waiting.
-// A pause that it could not lift stays in Pauses, and has an error.
+// Resume lifts the pauses and puts the settings back, also if ctx has ended, and returns the number of clients that were waiting.
+// What may still be paused or changed stays in Pauses, with an error for each PgBouncer.
 func (h *Hold) Resume(ctx context.Context) (waiting int, errs []error) {
-	waiting, all := h.each(func(p *pooler) (waiting int, err error) {
-		// The session that paused goes first: PgBouncer takes its commands in order, however late.
-		if p.console != nil {
-			if waiting, err = p.resume(); err == nil {
-				return waiting, nil
-			}
-			p.close()
-		}
-		if !p.Runs(h.root) {
-			return 0, nil
-		}
-		if p.console, err = connect(ctx, h.root, p.Process); err != nil {
-			return 0, err
-		}
-		return p.resume()
-	})
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resumeTimeout)
+	defer cancel()
+	waiting, errs = h.each(func(p *pooler) (int, error) { return p.resume(ctx) })
 	h.Close()
-	var left []*pooler
-	for i, err := range all {
-		if err != nil {
-			left, errs = append(left, h.poolers[i]), append(errs, err)
-		}
-	}
-	h.poolers = left
+	h.poolers = slices.DeleteFunc(h.poolers, func(p *pooler) bool { return p.lifted() })
 	return waiting, errs
-}
-
-func (p *pooler) resume() (waiting int, err error) {
-	pools, _ := p.console.show("POOLS", "") // the count is not worth a pause that stays
-	databases, err := p.console.show("DATABASES", "RESUME", p.Databases...)
-	if err == nil && p.sum(databases, "name", "paused") > 0 {
-		err = errors.New("it has refused RESUME")
-	}
-	return p.sum(pools, "database", "cl_waiting"), err
 }
 
 // Close ends the sessions, and lifts nothing.
@@ -143,9 +88,114 @@ func (h *Hold) Close() {
 	}
 }
 
-func (p *pooler) close() {
-	if p.console != nil {
-		p.console.close()
-		p.console = nil
+func (p *pooler) close() { p.console.close() }
+
+// each asks all PgBouncers at once, so that one which hangs holds up no other's clients. It adds up their counts.
+func (h *Hold) each(ask func(*pooler) (int, error)) (total int, errs []error) {
+	counts := make([]int, len(h.poolers))
+	errs = make([]error, len(h.poolers))
+	var group sync.WaitGroup
+	for i, p := range h.poolers {
+		group.Go(func() {
+			count, err := ask(p)
+			counts[i] = count
+			if err != nil {
+				errs[i] = fmt.Errorf("%s: %w", p.Pause, err)
+			}
+		})
 	}
+	group.Wait()
+	for _, count := range counts {
+		total += count
+	}
+	return total, slices.DeleteFunc(errs, isNil)
+}
+
+func isNil(err error) bool { return err == nil }
+
+// resume leaves in p.Pause what may still be paused or changed. It returns an error only if there is any.
+func (p *pooler) resume(ctx context.Context) (waiting int, err error) {
+	if p.Runs(p.console.root) {
+		p.console.patience = resumePatience
+		waiting, err = p.release(ctx)
+	}
+	if p.lifted() || !p.Runs(p.console.root) {
+		p.Pause = Pause{Process: p.Process}
+		return waiting, nil
+	}
+	return waiting, err
+}
+
+func (p *pooler) release(ctx context.Context) (waiting int, err error) {
+	// None of what comes before RESUME is worth a pause that stays, so it is tried once.
+	b, _ := p.readBacklog(ctx)
+	p.hastenLogins(ctx)
+	if len(b.refilled) > 0 {
+		// After a failed login a pool turns clients away until one succeeds. After RECONNECT it has new ones wait.
+		names, _ := splitByCanBeNamed(slices.Collect(maps.Keys(b.refilled)))
+		_, _ = p.console.runEach(ctx, "RECONNECT", names)
+	}
+
+	waiting, err = p.resumeDatabases(ctx, b.pools)
+	if err != nil {
+		p.console.patience = 0
+	}
+	if p.Whole {
+		stillWhole := p.console.resumeWhole(ctx)
+		p.Whole = stillWhole != nil
+		err = cmp.Or(err, stillWhole)
+	}
+	if err == nil && len(p.Settings) > 0 {
+		p.awaitBacklog(ctx, b)
+	}
+	unrestored := p.restoreSettings(ctx)
+	return waiting, cmp.Or(err, unrestored)
+}
+
+func (p *pooler) resumeDatabases(ctx context.Context, pools []row) (waiting int, err error) {
+	ours := setOf(p.Databases)
+	awaited := nameSet{}
+	for _, pool := range pools {
+		if pool.waiting > 0 {
+			waiting += pool.waiting
+			awaited[pool.database] = true
+		}
+	}
+	p.Databases = awaited.first(p.Databases)
+	// An earlier release recorded names that it could not pause.
+	p.Databases, _ = splitByCanBeNamed(p.Databases)
+
+	for range resumeRounds {
+		if err := p.resumeRound(ctx, ours); err != nil {
+			return waiting, err
+		}
+		if len(p.Databases) == 0 {
+			return waiting, nil
+		}
+	}
+	return waiting, errors.New("still paused after RESUME")
+}
+
+// resumeRound sends RESUME for p.Databases, and leaves there those of ours that are not known to be resumed.
+// That takes both the replies and SHOW DATABASES, which leaves out a fallback entry's idle databases, even paused ones.
+func (p *pooler) resumeRound(ctx context.Context, ours nameSet) error {
+	replies, err := p.console.runEach(ctx, "RESUME", p.Databases)
+	resumed := nameSet{}
+	for i, r := range replies {
+		resumed[p.Databases[i]] = r.notPaused()
+	}
+	_, p.Databases = resumed.split(p.Databases)
+	if err != nil {
+		return err
+	}
+
+	databases, err := p.console.show(ctx, "DATABASES")
+	left := setOf(p.Databases)
+	for _, r := range databases {
+		stillPaused := r.paused && ours[r.name] && canBeNamed(r.name)
+		if stillPaused && !left[r.name] {
+			p.Databases = append(p.Databases, r.name)
+		}
+	}
+	return err
 }

@@ -75,14 +75,17 @@ func ParseCommandLine(args []string) CommandLine {
 		bundle, isOption := strings.CutPrefix(args[0], "-")
 		args = args[1:]
 		for isOption && bundle != "" {
-			var option, argument string
-			option, bundle = bundle[:1], bundle[1:]
+			option := bundle[:1]
+			bundle = bundle[1:]
+			argument := ""
 			if strings.Contains(optionsWithArgument, option) {
 				switch {
 				case bundle != "":
-					argument, bundle = bundle, ""
+					argument = bundle
+					bundle = ""
 				case len(args) > 0:
-					argument, args = args[0], args[1:]
+					argument = args[0]
+					args = args[1:]
 				default:
 					c.Server = false // it prints an error and exits
 					return c

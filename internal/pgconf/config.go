@@ -15,17 +15,17 @@ import (
 
 // Setting is one assignment, in a file or on the command line.
 type Setting struct {
-	Name  string // lower case
-	Value string // unquoted
-	File  string // "" for the command line
-	Line  int    // from 1; 0 for the command line
+	Name  string `json:"Name"`  // lower case
+	Value string `json:"Value"` // unquoted
+	File  string `json:"File"`  // "" for the command line
+	Line  int    `json:"Line"`  // from 1; 0 for the command line
 }
 
 // Config is what a server would load at its next start.
 type Config struct {
-	Main     string            // path of the main file
-	Files    map[string][]byte // every file read, by path
-	Settings []Setting         // in rising precedence
+	Main     string            `json:"Main"`     // path of the main file
+	Files    map[string][]byte `json:"Files"`    // every file read, by path
+	Settings []Setting         `json:"Settings"` // in rising precedence
 }
 
 // Lookup returns the assignment of name that wins.

@@ -27,7 +27,8 @@ type Edit struct {
 // which is activated in place; else a new line at the end. value is quoted only
 // if it needs it.
 func Set(content []byte, name, value string) ([]byte, Edit, error) {
-	text, key := string(content), lowerASCII(name)
+	text := string(content)
+	key := lowerASCII(name)
 	if !validName.MatchString(name) || isDirective(key) {
 		return nil, Edit{}, fmt.Errorf("cannot set %q: it is not the name of a setting", name)
 	}
@@ -52,7 +53,9 @@ func Set(content []byte, name, value string) ([]byte, Edit, error) {
 	if after.value() != value {
 		after = after.withLiteral(literalFor(value))
 	}
-	e.Line, e.Before, e.After = target.number, []byte(target.text), []byte(after.String())
+	e.Line = target.number
+	e.Before = []byte(target.text)
+	e.After = []byte(after.String())
 	return target.replaceIn(text, after.String()), e, nil
 }
 
@@ -68,7 +71,8 @@ func appendLine(content, text string, e Edit) ([]byte, Edit) {
 		e.AddedEnding = ending
 		content += ending
 	}
-	e.Line, e.After = strings.Count(content, "\n")+1, []byte(text)
+	e.Line = strings.Count(content, "\n") + 1
+	e.After = []byte(text)
 	return []byte(content + text + "\n"), e
 }
 
@@ -98,7 +102,8 @@ func Revert(content []byte, e Edit) ([]byte, bool) {
 		return removeLine(text, ours, e), true
 	}
 	if old, ok := parseCommented(string(e.Before)); ok {
-		old.indent, old.tail = ours.indent+"#", ours.tail
+		old.indent = ours.indent + "#"
+		old.tail = ours.tail
 		return ours.replaceIn(text, old.String()), true
 	}
 	old, err := parseLine(string(e.Before))
@@ -119,7 +124,8 @@ func removeLine(content string, ours match, e Edit) []byte {
 	if _, comment := cutBlanks(ours.tail); comment != "" {
 		return ours.replaceIn(content, ours.indent+comment)
 	}
-	head, rest := content[:ours.offset], strings.TrimPrefix(content[ours.end():], "\n")
+	head := content[:ours.offset]
+	rest := strings.TrimPrefix(content[ours.end():], "\n")
 	if rest == "" && ours.number == e.Line {
 		head = strings.TrimSuffix(head, e.AddedEnding)
 	}

@@ -117,7 +117,8 @@ func (l *loader) loadFile(r reference) error {
 		}
 		l.config.Files[r.path] = content
 	}
-	if l.bytes += len(content); l.bytes > maxBytes {
+	l.bytes += len(content)
+	if l.bytes > maxBytes {
 		return limitError{r.fail(fmt.Errorf(
 			"the configuration is larger than %d MB in total. Include only configuration files, each once",
 			maxBytes>>20))}
@@ -128,7 +129,8 @@ func (l *loader) loadFile(r reference) error {
 }
 
 func (l *loader) countFile(r reference) error {
-	if l.files++; l.files > maxFiles {
+	l.files++
+	if l.files > maxFiles {
 		return limitError{r.fail(fmt.Errorf(
 			"the configuration has more than %d files. Merge some, and include each once", maxFiles))}
 	}
@@ -138,8 +140,8 @@ func (l *loader) countFile(r reference) error {
 // cannotOpen tells the errors for which the server skips an optional file, not
 // only absence, from a failure of the Source itself.
 func cannotOpen(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) ||
-		errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+	causes := []error{fs.ErrNotExist, fs.ErrPermission, syscall.ENOTDIR, syscall.ELOOP}
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func (l *loader) parse(path, content string) error {

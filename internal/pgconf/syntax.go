@@ -146,7 +146,8 @@ func unquote(literal string) string {
 	}
 	var value []byte
 	for rest := literal[1 : len(literal)-1]; rest != ""; {
-		c, width := rest[0], 1
+		c := rest[0]
+		width := 1
 		switch c {
 		case '\'':
 			width = 2
@@ -156,7 +157,8 @@ func unquote(literal string) string {
 		if c == 0 {
 			break // the server keeps values as C strings
 		}
-		value, rest = append(value, c), rest[width:]
+		value = append(value, c)
+		rest = rest[width:]
 	}
 	return string(value)
 }

@@ -88,7 +88,8 @@ func (l *List) keepHottest(room int64) {
 	over := l.Blocks() - room
 	for usage := 0; usage <= maxUsage && over > 0; usage++ {
 		surplus[usage] = min(over, l.byUsage[usage])
-		over, l.byUsage[usage] = over-surplus[usage], l.byUsage[usage]-surplus[usage]
+		over -= surplus[usage]
+		l.byUsage[usage] -= surplus[usage]
 	}
 	for _, key := range l.inFileOrder() {
 		entries := l.stretches[key]
@@ -106,6 +107,18 @@ type batch struct {
 	blocks      int64
 }
 
+// takes reports whether a run in f can still join the batch.
+func (b *batch) takes(f file) bool {
+	return b.file == f && b.blocks < batchBlocks && len(b.first) < batchRuns
+}
+
+func (b *batch) add(f file, first uint32, length int) {
+	b.file = f
+	b.first = append(b.first, first)
+	b.last = append(b.last, first+uint32(length)-1)
+	b.blocks += int64(length)
+}
+
 // batches goes through the list hottest first, and in file order within each usage count. A run goes by the mean
 // of its blocks' counts. Neighbours differ by chance, and reading them apart would cost a call and a seek for each.
 func (l *List) batches() iter.Seq[batch] {
@@ -117,17 +130,17 @@ func (l *List) batches() iter.Seq[batch] {
 				for rest := *l.stretches[key]; len(rest) > 0; {
 					length, mean := leadingRun(rest)
 					first := key.number<<placeBits | rest[0].place()
-					if rest = rest[length:]; mean != usage {
+					rest = rest[length:]
+					if mean != usage {
 						continue
 					}
-					if b.blocks > 0 && (b.file != key.file || b.blocks >= batchBlocks || len(b.first) == batchRuns) {
+					if b.blocks > 0 && !b.takes(key.file) {
 						if !yield(b) {
 							return
 						}
 						b = batch{}
 					}
-					b.file, b.blocks = key.file, b.blocks+int64(length)
-					b.first, b.last = append(b.first, first), append(b.last, first+uint32(length)-1)
+					b.add(key.file, first, length)
 				}
 			}
 		}

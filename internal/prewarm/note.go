@@ -22,7 +22,7 @@ var listBuffers = function{
 	"(out " + strings.ReplaceAll(bufferColumns, ", ", ", out ") + ") returns setof record",
 }
 
-// Note lists what the server has in its buffer cache. Any one database shows that of all.
+// Note lists what the server has in its buffer cache. A session in any one database sees the blocks of all.
 func (s Server) Note(ctx context.Context) (*List, error) {
 	const mostDatabases = 20
 	first, err := s.open(ctx, home)
@@ -39,7 +39,8 @@ func (s Server) Note(ctx context.Context) (*List, error) {
 	for _, name := range others[:min(len(others), mostDatabases)] {
 		if other, err := s.open(ctx, name); err == nil {
 			list, err = other.note(ctx)
-			if other.close(); err == nil {
+			other.close()
+			if err == nil {
 				return list, nil
 			}
 		}
@@ -81,9 +82,12 @@ const binaryFormat = 1
 // readList takes rows until next returns nil.
 func readList(next func() [][]byte) *List {
 	const large = 1 << 20
-	order, list := binary.BigEndian, &List{}
-	for row, n := next(), 0; row != nil; row = next() {
-		if n++; n == large {
+	order := binary.BigEndian
+	list := &List{}
+	rows := 0
+	for row := next(); row != nil; row = next() {
+		rows++
+		if rows == large {
 			debug.SetGCPercent(10) // by default, garbage could grow as large as the list for as long as that lives
 		}
 		f := file{order.Uint32(row[0]), order.Uint32(row[1]), order.Uint32(row[2]), uint8(order.Uint16(row[3]))}

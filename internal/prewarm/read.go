@@ -37,13 +37,13 @@ type reading struct {
 
 	mutex  sync.Mutex
 	locked []batch
-	// failed has the first error of each database. No session can be had in those of closed.
+	// failed has the first error of each database, and closed the databases in which no session could be opened.
 	failed map[uint32]error
 	closed map[uint32]bool
 }
 
 // Read has the server read the hottest blocks of the list that fit its cache. What is gone or locked is left out.
-// Its error is one of those by which more was left out.
+// If anything else was left out, the error says in which databases, and why in the first.
 func (s Server) Read(ctx context.Context, list *List, progress *Progress) error {
 	r := &reading{Server: s, progress: progress, failed: map[uint32]error{}, closed: map[uint32]bool{}}
 	buffers, slots, err := r.survey(ctx)
@@ -91,7 +91,9 @@ func (r *reading) firstError() error {
 	var names []string
 	errs := map[string]error{}
 	for database, err := range r.failed {
-		names, errs[r.names[database]] = append(names, r.names[database]), err
+		name := r.names[database]
+		names = append(names, name)
+		errs[name] = err
 	}
 	if names == nil {
 		return nil
@@ -157,9 +159,17 @@ func (r *reading) take(ctx context.Context, w *worker, b batch) {
 	}
 }
 
+// canStayIn reports whether the worker's session is in the database, alive, and within its shift.
+func (w *worker) canStayIn(database string) bool {
+	if w.session == nil || w.database != database {
+		return false
+	}
+	return time.Since(w.began) < shift && !w.conn.IsClosed()
+}
+
 // enter leaves the worker with a session in the database, or with none.
 func (w *worker) enter(ctx context.Context, s Server, database string) (err error) {
-	if w.session != nil && w.database == database && time.Since(w.began) < shift && !w.conn.IsClosed() {
+	if w.canStayIn(database) {
 		return nil
 	}
 	w.close()

@@ -16,16 +16,14 @@ type Server struct {
 	Connect func(ctx context.Context, database string, settings map[string]string) (*pgconn.PgConn, error)
 }
 
-// home is the database that a session starts from. Shared catalogs are read there.
-const home = "postgres"
+// home stands for the login's own database, which a session starts from. Shared catalogs are read there.
+const home = ""
 
-// settings beat whatever a database's owner has set, which could otherwise choose the code that we call, or its role.
+// settings add to those of every login, and beat whatever a database's owner has set.
 var settings = map[string]string{
-	"search_path": "pg_catalog, pg_temp", "role": "none", "session_replication_role": "replica",
-	"default_transaction_read_only": "off", "default_transaction_isolation": "read committed",
+	"session_replication_role": "replica", "default_transaction_read_only": "off",
 	"lock_timeout": "1ms", "statement_timeout": "0", "idle_in_transaction_session_timeout": "1min",
-	"client_encoding": "SQL_ASCII", "standard_conforming_strings": "on", "client_min_messages": "error",
-	"jit": "off", "max_parallel_workers_per_gather": "0",
+	"client_min_messages": "error", "max_parallel_workers_per_gather": "0",
 }
 
 // session is one transaction in one database. It is never committed.
@@ -40,21 +38,22 @@ type session struct {
 func (s Server) open(ctx context.Context, database string) (*session, error) {
 	all := maps.Clone(settings)
 	if s.Version >= 17 {
-		all["event_triggers"], all["transaction_timeout"] = "off", "0"
+		all["event_triggers"] = "off"
 	}
 	conn, err := s.Connect(ctx, database, all)
 	if err != nil {
 		return nil, err
 	}
 	opened := &session{conn: conn, began: time.Now()}
-	// As a replica, a session fires only these.
+	// With session_replication_role = replica, only event triggers that are enabled always or for replicas fire.
 	rows, err := opened.query(ctx, `begin; select pg_is_in_recovery(),
 		exists (select from pg_event_trigger where evtenabled in ('A', 'R') and evtevent like 'ddl\_command\_%')`)
 	if err != nil {
 		opened.close()
 		return nil, err
 	}
-	opened.standby, opened.firesTriggers = rows[0][0] == "t", rows[0][1] == "t" && s.Version < 17
+	opened.standby = rows[0][0] == "t"
+	opened.firesTriggers = rows[0][1] == "t" && s.Version < 17
 	return opened, nil
 }
 

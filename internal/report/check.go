@@ -7,19 +7,22 @@ import (
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/check"
 )
 
-var events = []policies.Event{policies.NextStart, policies.Recovery, policies.NextBoot}
+var events = []check.Event{check.NextStart, check.Recovery, check.NextBoot}
 
-func wouldFail(check policies.Checkup, c policies.ClusterPlan) map[policies.Event]*bool {
-	unjudged := slices.ContainsFunc(check.Findings, func(f finding.Finding) bool {
+func wouldFail(result check.Result, c policies.ClusterPlan) map[check.Event]*bool {
+	unjudged := slices.ContainsFunc(result.Findings, func(f finding.Finding) bool {
 		return f.ID == finding.RunInProgress && f.Severity != finding.Info
 	})
-	answers := map[policies.Event]*bool{}
+	answers := map[check.Event]*bool{}
 	for _, event := range events {
 		answers[event] = nil
 		// An unmeasured cluster can be known to fail, and not known to work.
-		if fails := check.Fails(c, event); !unjudged && (fails || c.Need.Err == nil || event == policies.Recovery) {
+		fails := result.Fails(c, event)
+		known := fails || c.Need.Err == nil || event == check.Recovery
+		if known && !unjudged {
 			answers[event] = &fails
 		}
 	}
@@ -50,13 +53,24 @@ func (r Result) checkSummary() string {
 	if running < all {
 		summary += fmt.Sprintf(", %d stopped", all-running)
 	}
-	return summary + "; the next start, a crash recovery and the next boot would work"
+	if contained := len(r.Host.Containers); contained > 0 {
+		summary += fmt.Sprintf(", %d in a container", contained)
+	}
+	summary += "; the next start, a crash recovery and the next boot would work"
+	for _, f := range r.Check.Findings {
+		if f.ID == finding.RestartNeeded {
+			summary += fmt.Sprintf("; %s [%s]", f.Text(), f.ID)
+		}
+	}
+	return summary
 }
 
 func (r Result) countClusters() (all, running, huge int) {
 	for _, c := range r.Host.Clusters {
 		if c.Selected {
-			all, running, huge = all+1, running+int(bit(c.Server != nil)), huge+int(bit(c.Server != nil && c.Server.Huge))
+			all++
+			running += int(bit(c.Server != nil))
+			huge += int(bit(c.Server != nil && c.Server.Huge))
 		}
 	}
 	return all, running, huge

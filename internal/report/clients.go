@@ -17,9 +17,9 @@ func clientRows(c policies.ClusterPlan) (rows []row) {
 	if len(clients.Before) > 0 {
 		rows = append(rows, row{"", "runs before the stop: " + clients.Before[0]})
 	}
-	for _, pause := range clients.Held {
-		rows = append(rows, row{"", "holds the clients of: " + pause.String()})
-	}
+	rows = append(rows, pooledRows(clients)...)
+	rows = append(rows, connectionRows(clients)...)
+	rows = append(rows, sessionRows(clients)...)
 	if len(clients.After) > 0 {
 		rows = append(rows, row{"", "runs after the start: " + clients.After[0]})
 	}
@@ -44,20 +44,16 @@ func cost(r plan.Restart) string {
 	if r.BlocksNoted != nil && r.BlocksRewarmed != nil {
 		text += fmt.Sprintf(", %d of %d cached blocks re-warmed", *r.BlocksRewarmed, *r.BlocksNoted)
 	}
-	return text
+	return text + cutText(r.Cut)
 }
 
 type jsonClients struct {
-	Held    []jsonHeld `json:"held"`
+	jsonPooled
+	jsonConnections
+	jsonSessions
 	Before  *string    `json:"before"`
 	After   *string    `json:"after"`
 	Prewarm size.Bytes `json:"prewarm_bytes"`
-}
-
-type jsonHeld struct {
-	PID       int      `json:"pid"`
-	Socket    string   `json:"socket"`
-	Databases []string `json:"databases"`
 }
 
 func clientsOf(c *policies.Clients) *jsonClients {
@@ -70,9 +66,8 @@ func clientsOf(c *policies.Clients) *jsonClients {
 		}
 		return &words[0]
 	}
-	j := &jsonClients{Held: []jsonHeld{}, Before: program(c.Before), After: program(c.After), Prewarm: c.Cache}
-	for _, pause := range c.Held {
-		j.Held = append(j.Held, jsonHeld{pause.PID, pause.Socket, pause.Databases})
+	return &jsonClients{
+		jsonPooled: pooledOf(c), jsonConnections: connectionsOf(c), jsonSessions: sessionsOf(c),
+		Before: program(c.Before), After: program(c.After), Prewarm: c.Cache,
 	}
-	return j
 }

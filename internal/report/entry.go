@@ -57,11 +57,16 @@ func EntryOf(run *history.Run) Entry {
 	add("PAGE_TABLES_AFTER_BYTES", valueOr((*int64)(j.PageTablesAfter), ""))
 
 	var clusters, costs, settings []string
-	longest, held, allBack := 0.0, 0, true
+	longest := 0.0
+	held := 0
+	allBack := true
 	for _, r := range j.Restarts {
-		clusters, costs = append(clusters, r.Cluster), append(costs, r.Cluster+" was "+cost(r))
-		settings, held = append(settings, r.Cluster+": "+activated(r)), held+r.ClientsHeld
-		if allBack = allBack && r.OutageSeconds != nil; allBack {
+		clusters = append(clusters, r.Cluster)
+		costs = append(costs, r.Cluster+" was "+cost(r))
+		settings = append(settings, r.Cluster+": "+activated(r))
+		held += r.ClientsHeld
+		allBack = allBack && r.OutageSeconds != nil
+		if allBack {
 			longest = max(longest, *r.OutageSeconds)
 		}
 	}
@@ -77,7 +82,8 @@ func EntryOf(run *history.Run) Entry {
 	ending := "began"
 	if j.Ended != nil {
 		add("ENDED", j.Ended.Format(time.RFC3339))
-		e.Fields["MESSAGE_ID"], ending = endedMessage, j.ending(run)
+		e.Fields["MESSAGE_ID"] = endedMessage
+		ending = j.ending(run)
 	}
 	switch j.Outcome {
 	case attention:
@@ -89,7 +95,8 @@ func EntryOf(run *history.Run) Entry {
 	if j.Ended != nil && j.Error != nil {
 		parts = append(parts, *j.Error)
 	}
-	if e.Message = printable(strings.Join(parts, "; ")); j.ID != 0 {
+	e.Message = printable(strings.Join(parts, "; "))
+	if j.ID != 0 {
 		e.Message = fmt.Sprintf("run %d: %s", j.ID, e.Message)
 	}
 	return e

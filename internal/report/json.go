@@ -15,6 +15,9 @@ import (
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/check"
+	"github.com/pghuge/pghuge/policies/exposure"
+	"github.com/pghuge/pghuge/policies/sizing"
 )
 
 // document is the JSON that programs read. Fields may be added, and never renamed
@@ -29,6 +32,7 @@ type document struct {
 	RebootRequired bool               `json:"reboot_required"`
 	Error          *jsonError         `json:"error"`
 	Clusters       []jsonCluster      `json:"clusters"`
+	Containers     []jsonContainer    `json:"containers,omitzero"`
 	Pools          []jsonPool         `json:"pools"`
 	Memory         *jsonMemory        `json:"memory"`
 	Steps          []plan.Description `json:"steps"`
@@ -51,33 +55,36 @@ type jsonError struct {
 }
 
 type jsonCluster struct {
-	DataDir        string                   `json:"data_dir"`
-	Name           string                   `json:"name"`
-	Version        *int                     `json:"version"`
-	Running        *bool                    `json:"running"`
-	PID            *int                     `json:"pid"`
-	Unit           *string                  `json:"unit"`
-	Configured     *string                  `json:"huge_pages_configured"`
-	OnHugePages    *bool                    `json:"on_huge_pages"`
-	PageSizeActual *size.PageSize           `json:"page_size_actual_bytes"`
-	PageSizeWanted *size.PageSize           `json:"page_size_wanted_bytes"`
-	SharedMemory   *size.Bytes              `json:"shared_memory_bytes"`
-	PagesNeeded    *size.Pages              `json:"pages_needed"`
-	MarginPages    size.Pages               `json:"margin_pages,omitzero"`
-	Sizing         string                   `json:"sizing"`
-	RestartPending bool                     `json:"restart_pending"`
-	RestartDue     *time.Time               `json:"restart_due"`
-	RestartWindow  *string                  `json:"restart_window"`
-	Patroni        *jsonMember              `json:"patroni"`
-	Replication    *jsonReplication         `json:"replication"`
-	Verdict        policies.Verdict         `json:"verdict"`
-	VerdictReason  string                   `json:"verdict_reason"`
-	VerdictRisk    string                   `json:"verdict_risk"`
-	MaxConnections *int64                   `json:"max_connections"`
-	Gate           *jsonGate                `json:"gate,omitzero"`
-	Clients        *jsonClients             `json:"clients,omitzero"`
-	Activity       *observe.Activity        `json:"activity,omitzero"`
-	WouldFail      map[policies.Event]*bool `json:"would_fail,omitzero"`
+	DataDir        string                `json:"data_dir"`
+	Name           string                `json:"name"`
+	Version        *int                  `json:"version"`
+	Running        *bool                 `json:"running"`
+	PID            *int                  `json:"pid"`
+	Unit           *string               `json:"unit"`
+	Configured     *string               `json:"huge_pages_configured"`
+	OnHugePages    *bool                 `json:"on_huge_pages"`
+	PageSizeActual *size.PageSize        `json:"page_size_actual_bytes"`
+	PageSizeWanted *size.PageSize        `json:"page_size_wanted_bytes"`
+	SharedMemory   *size.Bytes           `json:"shared_memory_bytes"`
+	PagesNeeded    *size.Pages           `json:"pages_needed"`
+	MarginPages    size.Pages            `json:"margin_pages,omitzero"`
+	Sizing         string                `json:"sizing"`
+	RestartPending bool                  `json:"restart_pending"`
+	RestartNeeded  *bool                 `json:"restart_needed"`
+	RestartReasons []policies.Cause      `json:"restart_reasons"`
+	RestartDue     *time.Time            `json:"restart_due"`
+	RestartWindow  *string               `json:"restart_window"`
+	Patroni        *jsonMember           `json:"patroni"`
+	Replication    *jsonReplication      `json:"replication"`
+	Verdict        exposure.Verdict      `json:"verdict"`
+	VerdictReason  string                `json:"verdict_reason"`
+	VerdictRisk    string                `json:"verdict_risk"`
+	MaxConnections *int64                `json:"max_connections"`
+	Gate           *jsonGate             `json:"gate,omitzero"`
+	Changes        []plan.Change         `json:"pending_changes,omitzero"`
+	Clients        *jsonClients          `json:"clients,omitzero"`
+	Activity       *observe.Activity     `json:"activity,omitzero"`
+	WouldFail      map[check.Event]*bool `json:"would_fail,omitzero"`
 }
 
 type jsonMember struct {
@@ -91,6 +98,10 @@ type jsonReplication struct {
 	// SystemID is text, since JSON's numbers need not hold 64 bits.
 	SystemID  string `json:"system_identifier"`
 	Streaming *bool  `json:"streaming"`
+	// These are there once the settings have been compared. The rolling playbook reads them.
+	Limits     map[string]int64 `json:"limits,omitempty"`
+	NextLimits map[string]int64 `json:"next_limits,omitempty"`
+	Elsewhere  int              `json:"standbys_elsewhere,omitempty"`
 }
 
 type jsonGate struct {
@@ -103,6 +114,7 @@ type jsonPool struct {
 	Current  size.Pages                 `json:"current_pages"`
 	Target   size.Pages                 `json:"target_pages"`
 	InUse    size.Pages                 `json:"in_use_pages"`
+	OnDemand size.Pages                 `json:"on_demand_pages"`
 	Others   size.Pages                 `json:"other_users_pages"`
 	Nodes    map[kernel.Node]size.Pages `json:"nodes"`
 }
@@ -140,7 +152,8 @@ type jsonCheck struct {
 // WriteJSON prints the result as one object, which says where and when it was made. An unknown hostname is "".
 func (r Result) WriteJSON(w io.Writer, hostname string, now time.Time) {
 	d := r.document()
-	d.Hostname, d.Time = orNull(validText(hostname)), now.UTC().Truncate(time.Second)
+	d.Hostname = orNull(validText(hostname))
+	d.Time = now.UTC().Truncate(time.Second)
 	writeObject(w, d)
 }
 
@@ -159,7 +172,8 @@ func (r Result) document() document {
 		Memory:   orNull(jsonMemory{r.Plan.Budget.RAM, r.Plan.Budget.InPools, r.Plan.Budget.Available}),
 		Clusters: []jsonCluster{}, Pools: []jsonPool{}, Steps: []plan.Description{}, Findings: []jsonFinding{},
 	}
-	if d.Restarts = ([]plan.Restart{}); r.Run != nil {
+	d.Restarts = []plan.Restart{}
+	if r.Run != nil {
 		d.Restarts = append(d.Restarts, r.Run.Restarts...)
 	}
 	if r.Err != nil {
@@ -169,7 +183,9 @@ func (r Result) document() document {
 		d.Steps = append(d.Steps, step.Describe())
 	}
 	for _, f := range slices.Concat(r.Met, r.Plan.Findings).Sorted() {
-		if d.Outcome != applied || !f.Symptom() || r.Run != nil && r.Run.Command == "boot" {
+		cured := d.Outcome == applied && f.Symptom()
+		stays := r.Run != nil && slices.Contains([]string{"boot", "restart", "rescue"}, r.Run.Command)
+		if !cured || stays {
 			d.Findings = append(d.Findings, findingOf(f))
 		}
 	}
@@ -178,15 +194,19 @@ func (r Result) document() document {
 			d.Clusters = append(d.Clusters, r.cluster(c))
 		}
 	}
+	for _, c := range r.Host.Containers {
+		d.Containers = append(d.Containers, containerOf(c))
+	}
 	for _, p := range shownPools(r.Host.Pools) {
-		d.Pools = append(d.Pools, jsonPool{p.Size, p.Pages(), p.Target, p.Held(), p.Others, p.Layout()})
+		d.Pools = append(d.Pools, jsonPool{p.Size, p.Pages(), p.Target, p.Held(), p.OnDemand, p.Others, p.Layout()})
 	}
 	d.Explanations = r.Explanations
 	if r.History != nil {
 		d.Runs = runs(r.History)
 	}
 	if p := r.Platform; r.Evidence != nil {
-		d.Unseen, d.Host = r.Evidence.Unseen, &jsonHost{
+		d.Unseen = r.Evidence.Unseen
+		d.Host = &jsonHost{
 			Kernel: orNull(p.Release), CPUs: orNull(p.CPUs), PageTables: orNull(r.Evidence.PageTables),
 			Preemption: orNull(p.Preemption.Mode), PreemptionSource: orNull(p.Preemption.Source),
 			THPEnabled: orNull(p.THP.Enabled), THPShmem: orNull(p.THP.Shmem), THPDefrag: orNull(p.THP.Defrag),
@@ -199,7 +219,7 @@ func (r Result) document() document {
 }
 
 // shownPools leaves out the empty pools that nobody wants, unless that is all of them.
-func shownPools(all []policies.PoolPlan) (pools []policies.PoolPlan) {
+func shownPools(all []sizing.PoolPlan) (pools []sizing.PoolPlan) {
 	for _, p := range all {
 		if p.Managed || p.Total > 0 {
 			pools = append(pools, p)
@@ -215,34 +235,52 @@ func (r Result) cluster(c policies.ClusterPlan) jsonCluster {
 	e := c.Judge(r.Platform)
 	j := jsonCluster{
 		DataDir: validText(c.DataDir), Name: validText(c.Name), Version: orNull(c.Version), Unit: orNull(c.Unit),
-		PageSizeWanted: orNull(c.Size), Sizing: sizing(c.Need.Err), RestartPending: c.RestartPending,
+		PageSizeWanted: orNull(c.Size), Sizing: sizingMethod(c.Need.Err), RestartPending: c.RestartPending,
 		Verdict: e.Verdict, VerdictReason: e.Reason, VerdictRisk: risks[e.Verdict],
 		MaxConnections: orNull(e.MaxConnections),
 	}
-	j.RestartDue, j.RestartWindow = orNull(c.Due), orNull(string(c.Window))
+	j.RestartDue = orNull(c.Due)
+	j.RestartWindow = orNull(string(c.Window))
 	if !c.MayRun {
 		j.Running = new(c.Server != nil)
 	}
 	if c.Server != nil {
-		j.PID, j.OnHugePages, j.PageSizeActual = &c.Server.PID, &c.Server.Huge, orNull(c.Server.Segment.PageSize)
+		j.PID = &c.Server.PID
+		j.OnHugePages = &c.Server.Huge
+		j.PageSizeActual = orNull(c.Server.Segment.PageSize)
 	}
 	if c.ConfigErr == nil {
-		j.Configured, j.SharedMemory = orNull(string(c.Mode)), orNull(c.Need.Bytes)
+		j.Configured = orNull(string(c.Mode))
+		j.SharedMemory = orNull(c.Need.Bytes)
 		if c.Size != 0 {
-			j.PagesNeeded, j.MarginPages = orNull(c.Size.Cover(c.Need.Bytes)), c.Margin()
+			j.PagesNeeded = orNull(c.Size.Cover(c.Need.Bytes))
+			j.MarginPages = c.Margin()
 		}
 	}
 	if replication := c.Replication; replication.SystemID != 0 {
-		if j.Replication = (&jsonReplication{"primary", fmt.Sprint(replication.SystemID), nil}); replication.Standby {
-			j.Replication.Role, j.Replication.Streaming = "standby", &replication.Receives
+		j.Replication = &jsonReplication{
+			Role: "primary", SystemID: fmt.Sprint(replication.SystemID),
+			Limits: c.Activity.Limits, NextLimits: c.Activity.NextLimits, Elsewhere: len(c.Activity.Elsewhere),
+		}
+		if replication.Standby {
+			j.Replication.Role = "standby"
+			j.Replication.Streaming = &replication.Receives
+			j.Replication.Elsewhere = len(c.Activity.Standbys)
 		}
 	}
 	if m := c.Patroni; m != nil {
 		j.Patroni = &jsonMember{orNull(m.Config.Scope), orNull(m.Config.Name), orNull(m.Role())}
 	}
+	j.Changes = changesOf(c.Changes)
+	j.RestartReasons = []policies.Cause{}
 	for _, planned := range r.Plan.Clusters {
 		if planned.DataDir == c.DataDir {
-			j.Gate, j.Clients = (*jsonGate)(planned.Gate), clientsOf(planned.Clients)
+			j.Gate = (*jsonGate)(planned.Gate)
+			j.Clients = clientsOf(planned.Clients)
+			j.RestartNeeded, j.RestartReasons = restartNeed(planned, c)
+			if c.RestartPending { // the look after a run compares nothing
+				j.Changes = changesOf(planned.Changes)
+			}
 		}
 	}
 	if r.Evidence != nil {
@@ -267,7 +305,7 @@ func validText(text string) string {
 	return valid.String()
 }
 
-func sizing(estimated error) string {
+func sizingMethod(estimated error) string {
 	if estimated != nil {
 		return "estimate"
 	}

@@ -14,6 +14,7 @@ import (
 type jsonRun struct {
 	ID         int           `json:"id"`
 	Command    string        `json:"command"`
+	Host       *string       `json:"host"`
 	User       *string       `json:"user"`
 	Unit       *string       `json:"unit"`
 	Reason     *string       `json:"reason"`
@@ -24,6 +25,8 @@ type jsonRun struct {
 	Error      *string       `json:"error"`
 	ErrorID    *finding.ID   `json:"error_id"`
 	Findings   []jsonFinding `json:"findings"`
+	Before     []plan.Server `json:"before"`
+	After      []plan.Server `json:"after"`
 	Steps      []string      `json:"steps"`
 	UndoSteps  []string      `json:"undo_steps"`
 	Changes    []jsonChange  `json:"changes"`
@@ -68,9 +71,17 @@ func runOf(run *history.Run) jsonRun {
 		}
 	}
 	if a := run.Account; a != nil {
-		j.User, j.Unit, j.Reason, j.Ended = orNull(a.User), orNull(a.Unit), orNull(a.Reason), orNull(a.Ended)
-		j.PageTablesBefore, j.PageTablesAfter = orNull(a.PageTablesBefore), orNull(a.PageTablesAfter)
-		j.ErrorID, j.Findings = orNull(a.ErrorID), []jsonFinding{}
+		j.Host = orNull(validText(a.Host))
+		j.Before = a.Before
+		j.After = a.After
+		j.User = orNull(a.User)
+		j.Unit = orNull(a.Unit)
+		j.Reason = orNull(a.Reason)
+		j.Ended = orNull(a.Ended)
+		j.PageTablesBefore = orNull(a.PageTablesBefore)
+		j.PageTablesAfter = orNull(a.PageTablesAfter)
+		j.ErrorID = orNull(a.ErrorID)
+		j.Findings = []jsonFinding{}
 		for _, f := range a.Findings {
 			j.Findings = append(j.Findings, findingOf(f))
 		}

@@ -32,7 +32,8 @@ func (e *exposition) gauge(name, help string, value int64, labels ...string) {
 	}
 	// node_exporter rejects a series that it gets twice.
 	if !e.seen[series] {
-		e.lines[name], e.seen[series] = append(e.lines[name], series+strconv.FormatInt(value, 10)), true
+		e.lines[name] = append(e.lines[name], series+strconv.FormatInt(value, 10))
+		e.seen[series] = true
 	}
 }
 
@@ -57,6 +58,7 @@ func (result Result) Metrics(now time.Time) string {
 		e.gauge("pool_pages", "Persistent pages in the pool.", int64(p.Current), "page_size", pageSize)
 		e.gauge("pool_in_use_pages", "Pages that mappings have touched or been promised.", int64(p.InUse), "page_size",
 			pageSize)
+		e.gauge("pool_on_demand_pages", "Pages that the kernel may add on demand.", int64(p.OnDemand), "page_size", pageSize)
 		e.gauge("pool_target_pages", "Pages that the pool should have.", int64(p.Target), "page_size", pageSize)
 	}
 	for _, f := range r.Findings {
@@ -80,8 +82,11 @@ func (e *exposition) cluster(c jsonCluster) {
 		e.gauge("cluster_"+name, help, value, append([]string{"name", c.Name, "data_dir", c.DataDir}, labels...)...)
 	}
 	gauge("running", "Whether the cluster runs.", bit(c.PID != nil))
-	gauge("restart_pending", "Whether it waits for a restart to get its pages.", bit(c.RestartPending))
+	gauge("restart_pending", "Whether a restart is scheduled, or pending for its pages.", bit(c.RestartPending))
 	gauge("verdict", "Its exposure to the preemption regression.", 1, "verdict", string(c.Verdict))
+	if c.RestartNeeded != nil {
+		gauge("restart_needed", "Whether a setting, a program or a library waits for a restart.", bit(*c.RestartNeeded))
+	}
 	if c.OnHugePages != nil {
 		gauge("on_huge_pages", "Whether its shared memory is on huge pages.", bit(*c.OnHugePages))
 	}

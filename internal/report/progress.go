@@ -30,14 +30,16 @@ func (p *Progress) Begin(label string) {
 	p.End()
 	say(p.w, "%s\n", printable(label))
 	p.Waiting("working")
-	done, stopped := make(chan struct{}), make(chan struct{})
+	done := make(chan struct{})
+	stopped := make(chan struct{})
 	p.stop = func() {
 		close(done)
 		<-stopped
 	}
 	go func() {
 		defer close(stopped)
-		for began, wait := time.Now(), firstReport; ; wait = laterReport {
+		began := time.Now()
+		for wait := firstReport; ; wait = laterReport {
 			select {
 			case <-done:
 				return

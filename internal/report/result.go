@@ -9,12 +9,13 @@ import (
 	"github.com/pghuge/pghuge/internal/observe"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/check"
 )
 
 // Result is how a command ended. All that is printed at the end comes from it, and so does the exit code.
 type Result struct {
 	Err error
-	// Plan is what was decided, and Host is the clusters, the pools and what is owed, as the command leaves them.
+	// Plan is what was decided, and Host is the clusters, the pools and what is pending, as the command leaves them.
 	Plan, Host policies.Decision
 	Platform   kernel.Platform
 	// Acts says that the command may change the host, and Run is its entry in the journal if it set about that.
@@ -25,7 +26,7 @@ type Result struct {
 
 	// Each of these belongs to one command.
 	Evidence *observe.Evidence
-	Check    *policies.Checkup
+	Check    *check.Result
 	History  *history.Listing
 	Size     *Size
 	Bench    *Bench
@@ -61,10 +62,10 @@ func outcomeOf(run *history.Run) outcome {
 
 func (r Result) outcome() outcome {
 	switch {
-	case r.Run != nil:
-		return outcomeOf(r.Run)
 	case r.Err != nil && classify(r.Err).code == exitAttention:
 		return attention
+	case r.Run != nil:
+		return outcomeOf(r.Run)
 	case r.Err != nil:
 		return refused
 	case len(r.Plan.Steps) > 0 && r.Acts: // the guard keeps no journal
@@ -86,7 +87,9 @@ func (r Result) changed() bool {
 // NeedsPerson reports whether the command has ended in a way that no further step of ours can cure.
 func (r Result) NeedsPerson() bool { return r.outcome() == attention }
 
-// ExitCode is the process's. detailed tells changes and what is owed from plain success.
+func (r Result) leavesPending() bool { return r.Host.RestartPending || r.Host.RebootRequired }
+
+// ExitCode is the process's. detailed tells changes and what is pending from plain success.
 func (r Result) ExitCode(detailed bool) int {
 	switch {
 	case r.Check != nil:
@@ -97,7 +100,7 @@ func (r Result) ExitCode(detailed bool) int {
 		return classify(r.Err).code
 	case detailed && r.outcome() == planned:
 		return exitChanges
-	case detailed && r.Acts && (r.Host.RestartPending || r.Host.RebootRequired):
+	case detailed && r.Acts && r.leavesPending():
 		return exitOwed
 	}
 	return exitOK

@@ -3,9 +3,9 @@ package report
 import (
 	"fmt"
 
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/postgres/measure"
 	"github.com/pghuge/pghuge/internal/size"
-	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/sizing"
 )
 
 // Size is the result of `pghuge size`.
@@ -30,16 +30,17 @@ type footprint struct {
 }
 
 // NewSize weighs a segment on each of the page sizes.
-func NewSize(segment postgres.Supposed, connections int, pageSizes []size.PageSize) *Size {
+func NewSize(segment measure.Supposed, connections int, pageSizes []size.PageSize) *Size {
 	s := &Size{Buffers: segment.Buffers, Connections: connections, SharedMemory: segment.Bytes,
-		Sizing: sizing(segment.Err)}
+		Sizing: sizingMethod(segment.Err)}
 	if segment.Err != nil {
 		s.Why = orNull(segment.Err.Error())
 	} else {
-		s.Version, s.BinDir = &segment.Version, &segment.BinDir
+		s.Version = &segment.Version
+		s.BinDir = &segment.BinDir
 	}
 	for _, pageSize := range pageSizes {
-		s.PageSizes = append(s.PageSizes, footprint(policies.Weigh(segment.Need, pageSize, connections)))
+		s.PageSizes = append(s.PageSizes, footprint(sizing.Weigh(segment.Need, pageSize, connections)))
 	}
 	return s
 }

@@ -18,11 +18,13 @@ type Bench struct {
 
 // Bench prints both sides of a benchmark.
 func (p *Printer) Bench(r Bench) {
-	m, s := r.Machine, r.Settings
+	m := r.Machine
+	s := r.Settings
 	p.Line("%s, %s, %s RAM, PostgreSQL %s", m.System(), plural(m.CPUs, "CPU"), m.RAM, r.Postgres.Full)
 	p.Line("%s, %s, scale %d, shared_buffers %s, %d rounds of %d s on each kind of page",
 		string(s.Workload), plural(s.Clients, "client"), s.Scale, s.SharedBuffers.Exact(), s.Rounds, s.Seconds)
-	small, huge := r.PageSize(bench.Small).String(), r.PageSize(bench.Huge).String()
+	small := r.PageSize(bench.Small).String()
+	huge := r.PageSize(bench.Huge).String()
 	p.changes(r.Gain, small, huge)
 
 	p.Line("")
@@ -84,9 +86,11 @@ func (p *Printer) changes(c bench.Changes, from, to string) {
 			return fmt.Sprintf("%s %11s ± %-9s", bar(s.Mean/max(change.From.Mean, change.To.Mean), width, " "),
 				row.format(s.Mean), row.format(s.StdDev))
 		}
-		verdict, colour := fmt.Sprintf("%+.1f%% (noise ±%.1f%%)", change.Percent, change.Noise), red
+		verdict := fmt.Sprintf("%+.1f%% (noise ±%.1f%%)", change.Percent, change.Noise)
+		colour := red
 		if change.WithinNoise {
-			verdict, colour = fmt.Sprintf("%+.1f%%, within the noise (±%.1f%%)", change.Percent, change.Noise), plain
+			verdict = fmt.Sprintf("%+.1f%%, within the noise (±%.1f%%)", change.Percent, change.Noise)
+			colour = plain
 		} else if change.Percent > 0 == row.rising {
 			colour = green
 		}

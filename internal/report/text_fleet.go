@@ -20,7 +20,8 @@ const widestColumn = 48
 func FleetResult(t *fleet.Table) Result {
 	r := Result{Fleet: t}
 	if len(t.BadFiles) > 0 {
-		first, others := t.BadFiles[0], ""
+		first := t.BadFiles[0]
+		others := ""
 		if len(t.BadFiles) > 1 {
 			others = " (and " + plural(len(t.BadFiles)-1, "more file") + ")"
 		}
@@ -31,7 +32,7 @@ func FleetResult(t *fleet.Table) Result {
 
 // Fleet prints the table and its totals.
 func (p *Printer) Fleet(t *fleet.Table) {
-	lines := [][]string{{"HOST", "CLUSTER", "KERNEL", "PREEMPTION", "VERDICT", "PAGES", "OWED", "AGE", "PROBLEMS"}}
+	lines := [][]string{{"HOST", "CLUSTER", "KERNEL", "PREEMPTION", "VERDICT", "PAGES", "PENDING", "AGE", "PROBLEMS"}}
 	for _, r := range t.Rows {
 		lines = append(lines, fleetCells(r))
 	}
@@ -64,9 +65,13 @@ func (p *Printer) Fleet(t *fleet.Table) {
 func oneCell(text string) string { return strings.ReplaceAll(printable(text), "\t", "?") }
 
 func fleetCells(r fleet.Row) []string {
-	cluster, pages, owed, problems := "-", "-", cmp.Or(strings.Join(r.Owed(), ", "), "-"), fleetProblems(r)
+	cluster := "-"
+	pages := "-"
+	owed := cmp.Or(strings.Join(r.Owed(), ", "), "-")
+	problems := fleetProblems(r)
 	if r.Cluster != nil {
-		cluster, pages = r.Cluster.Name, fleetPages(r.Cluster)
+		cluster = r.Cluster.Name
+		pages = fleetPages(r.Cluster)
 	}
 	if r.Cluster != nil && r.Cluster.RestartDue != nil {
 		owed = strings.Replace(owed, "restart", "restart due "+r.Cluster.RestartDue.UTC().Format(window.Layout), 1)
@@ -146,7 +151,7 @@ func (p *Printer) FleetTotals(t *fleet.Table) {
 	}
 	if counts != nil {
 		rows = append(rows, row{"verdicts", strings.Join(counts, ", ")},
-			row{"owed", plural(sum.RestartsOwed, "restart") + ", " + plural(sum.RebootsOwed, "reboot")})
+			row{"pending", plural(sum.RestartsOwed, "restart") + ", " + plural(sum.RebootsOwed, "reboot")})
 	}
 	if sum.OldestAge != nil {
 		rows = append(rows, row{"oldest", roughAge(*sum.OldestAge)})

@@ -38,18 +38,6 @@ func (p *Printer) History(l *history.Listing) {
 	}
 }
 
-// Runs shows runs in full.
-func (p *Printer) Runs(l *history.Listing) {
-	for i, entry := range runs(l) {
-		run := l.Shown[i]
-		p.styled(bold, "Run %d: %s, %s", run.ID, run.Command, entry.ending(run))
-		p.rows(entry.rows())
-		if run.Account != nil {
-			p.Findings(run.Account.Findings)
-		}
-	}
-}
-
 func (j jsonRun) ending(run *history.Run) string {
 	text := strings.ReplaceAll(string(j.Outcome), "_", " ")
 	switch {
@@ -87,42 +75,6 @@ func (j jsonRun) whoAndWhy() string {
 	return j.who()
 }
 
-func (j jsonRun) rows() []row {
-	const layout = time.DateTime + " MST"
-	ended, noReason := notRecorded, notRecorded
-	if j.Ended != nil {
-		ended = fmt.Sprintf("%s, after %s", j.Ended.Local().Format(layout), j.Ended.Sub(j.Began))
-	}
-	if j.User != nil {
-		noReason = "none given"
-	}
-	rows := []row{
-		{"user", j.who()}, {"reason", valueOr(j.Reason, noReason)},
-		{"began", j.Began.Local().Format(layout)}, {"ended", ended},
-	}
-	list := func(label string, texts ...string) {
-		for _, text := range texts {
-			rows, label = append(rows, row{label, text}), ""
-		}
-	}
-	if j.ErrorID != nil {
-		list("error", fmt.Sprintf("%s [%s]", valueOr(j.Error, ""), *j.ErrorID))
-	} else if j.Error != nil {
-		list("error", *j.Error)
-	}
-	list("steps", j.Steps...)
-	list("undo", j.UndoSteps...)
-	list("changes", j.changeLines()...)
-	for _, r := range j.Restarts {
-		list("restart", r.Cluster+" was "+cost(r), "also activated: "+activated(r),
-			"its page tables: "+beforeAndAfter(r.PageTablesBefore, r.PageTablesAfter))
-	}
-	if len(j.Steps) > 0 {
-		list("page tables", beforeAndAfter(j.PageTablesBefore, j.PageTablesAfter)+" (all processes)")
-	}
-	return rows
-}
-
 func (j jsonRun) changeLines() (lines []string) {
 	for _, c := range j.Changes {
 		what := c.Target
@@ -148,6 +100,12 @@ func activated(r plan.Restart) string {
 	switch a := r.Activated; {
 	case a == nil:
 		return notRecorded
+	case len(a.Changes) > 0:
+		var all []string
+		for _, change := range a.Changes {
+			all = append(all, change.What)
+		}
+		return strings.Join(all, ", ")
 	case len(a.Settings) > 0:
 		return strings.Join(a.Settings, ", ")
 	case len(a.Files) > 0:

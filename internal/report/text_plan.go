@@ -1,14 +1,15 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
+	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/pgconf"
 	"github.com/pghuge/pghuge/internal/window"
-	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
 )
 
@@ -71,12 +72,15 @@ func clusterRows(d policies.Decision, clusters ...policies.ClusterPlan) (rows []
 		}
 		rows = append(rows, row{c.Name, version + ", " + runsOn(c)})
 		rows = append(rows, dueRows(c)...)
+		rows = append(rows, changeRows(c.Changes)...)
 		if c.ConfigErr != nil || c.Size == 0 {
 			continue
 		}
-		about, how := "", "measured by postgres"
+		about := ""
+		how := "measured by postgres"
 		if c.Need.Err != nil {
-			about, how = "about ", "an estimate"
+			about = "about "
+			how = "an estimate"
 		}
 		rows = append(rows, row{"", fmt.Sprintf("needs %s%s = %s (shared_buffers %s + %s), %s",
 			about, c.Need.Bytes, c.Size.Count(c.Size.Cover(c.Need.Bytes)), c.Need.Buffers.Exact(),
@@ -120,9 +124,13 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 		rows = append(rows, row{"memory", fmt.Sprintf("%s RAM, %s in pools afterwards (%d%%), %s left available",
 			b.RAM, b.InPools, b.InPools*100/b.RAM, max(b.Available, 0))})
 	}
+	for _, pool := range d.Pools {
+		if pool.Managed && pool.OnDemand > 0 {
+			rows = append(rows, row{"", fmt.Sprintf("a start that needs more may take up to %s of that on demand", pool.Size.Times(min(pool.OnDemand, pool.Size.Cover(max(d.Budget.Available, 0)))))})
+		}
+	}
 	p.rows(rows)
 
-	restarts := 0
 	for i, step := range d.Steps {
 		if i == 0 {
 			p.Line("")
@@ -132,21 +140,26 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 		for line := range strings.Lines(description.Diff) {
 			p.styled(map[byte]style{'+': green, '-': red, '@': faint}[line[0]], "   %s", strings.TrimSuffix(line, "\n"))
 		}
-		if description.Kind == string(actions.Stop) || description.Kind == string(actions.Restart) {
-			restarts++
-		}
 	}
-	// The rows above and the steps say what these would.
-	p.Findings(slices.DeleteFunc(slices.Clone(d.Findings), policies.Finding.Symptom))
+	// The rows above and the steps say what a symptom would, if the steps cure it.
+	cures := slices.ContainsFunc(d.Steps, func(step actions.Step) bool { return !actions.IsRoutine(step) })
+	rescues := slices.ContainsFunc(d.Steps, actions.IsRescue)
+	p.Findings(finding.List(d.Findings).Where(func(f finding.Finding) bool {
+		return !f.Symptom() || f.ID == finding.Degraded && (!cures || rescues)
+	}))
 
 	reboot := "no reboot"
 	if d.RebootRequired {
 		reboot = "then a reboot by you"
 	}
-	summary := fmt.Sprintf("Plan: %s, %s, %s.", plural(len(d.Steps), "step"), plural(restarts, "restart"), reboot)
+	summary := fmt.Sprintf("Plan: %s, %s, %s.", plural(len(d.Steps), "step"), plannedRestarts(d), reboot)
 	switch {
 	case d.Blocked():
 		p.styled(red, "\nRefused: %s.", plural(len(d.Blockers()), "blocker"))
+	case len(d.Steps) == 0 && d.RestartPending:
+		p.styled(bold, "\nNothing to do now: %s.", plannedRestarts(d))
+	case len(d.Steps) == 0 && d.LeavesApplied():
+		p.styled(bold, "\nThe last apply has left nothing to undo.")
 	case len(d.Steps) == 0:
 		p.styled(bold, "\nNothing to do.")
 	case advise:
@@ -156,68 +169,47 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 	}
 }
 
-// Findings prints each with its fix.
-func (p *Printer) Findings(findings []policies.Finding) {
-	for i, f := range findings {
-		if i == 0 {
-			p.Line("")
+// plannedRestarts counts those of now, those of each window, and those that are left for someone else.
+func plannedRestarts(d policies.Decision) string {
+	var whens []string
+	counts := map[string]int{}
+	for _, c := range d.Clusters {
+		when := ""
+		switch {
+		case d.Stops(c.DataDir):
+		case !c.Due.IsZero():
+			when = ", scheduled for " + c.Due.Format(window.Layout)
+		case c.RestartPending:
+			when = " left pending"
+		default:
+			continue
 		}
-		colour := map[policies.Severity]style{policies.Blocker: red, policies.Warning: yellow}[f.Severity]
+		if counts[when] == 0 {
+			whens = append(whens, when)
+		}
+		counts[when]++
+	}
+	var parts []string
+	for _, when := range whens {
+		parts = append(parts, plural(counts[when], "restart")+when)
+	}
+	return cmp.Or(strings.Join(parts, ", "), plural(0, "restart"))
+}
+
+// Findings prints each with its fix.
+func (p *Printer) Findings(findings []finding.Finding) {
+	if len(findings) > 0 {
+		p.Line("")
+	}
+	p.findingLines(findings)
+}
+
+func (p *Printer) findingLines(findings []finding.Finding) {
+	for _, f := range findings {
+		colour := map[finding.Severity]style{finding.Blocker: red, finding.Warning: yellow}[f.Severity]
 		p.styled(colour, "%-8s %s [%s]", string(f.Severity)+":", f.Text(), f.ID)
 		if f.Fix != "" {
 			p.Line("%-8s %s", "", f.Fix)
 		}
-	}
-}
-
-// Ending prints the host as a run has left it, read back from the servers' own mappings, and how the run ended.
-func (p *Printer) Ending(r Result) {
-	if r.Run == nil || r.outcome() == unchanged && r.Plan.Unfinished && r.Met == nil {
-		return
-	}
-	p.Findings(r.Met.Sorted())
-	rollback := r.Run.Role == plan.Rollback
-	var rows []row
-	for _, c := range r.Host.Clusters {
-		text := runsOn(c)
-		if rollback {
-			text = strings.Replace(text, " fell back", "", 1)
-		}
-		if s := c.Server; s != nil && s.Huge {
-			text += fmt.Sprintf(": pid %d maps %d of them", s.PID, s.Holds(s.Segment.PageSize))
-		}
-		if c.Selected {
-			rows = append(rows, row{c.Name, text})
-			rows = append(rows, dueRows(c)...)
-		}
-	}
-	for _, restart := range r.Run.Restarts {
-		rows = append(rows, row{restart.Cluster, cost(restart)})
-	}
-	p.Line("")
-	p.rows(rows)
-	done := "Applied"
-	if rollback {
-		done = "Rolled back"
-	}
-	switch {
-	case r.outcome() == undone:
-		p.styled(red, "Failed, and undone.")
-	case r.outcome() == attention:
-		p.styled(red, "Failed. The host needs attention.")
-	case r.outcome() == refused:
-		p.styled(red, "Refused. A server that an earlier run had left stopped was started.")
-	case r.outcome() == unchanged && r.Host.RestartPending:
-		p.styled(yellow, "Nothing was changed. A restart is still owed.")
-	case r.outcome() == unchanged:
-		p.styled(bold, "Nothing was left to put back.")
-	case r.Host.RebootRequired:
-		p.styled(yellow, "%s. A reboot is still owed.", done)
-	case r.Host.RestartPending:
-		p.styled(yellow, "%s. A restart is still owed.", done)
-	case r.Plan.Unfinished:
-		p.styled(yellow, "%s, except for the pages that a cluster still needs.", done)
-	default:
-		p.styled(green, "%s.", done)
 	}
 }

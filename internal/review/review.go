@@ -4,11 +4,12 @@ package review
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -20,12 +21,21 @@ type Settings map[string]map[string]string
 type Review struct {
 	Steps    []plan.Fingerprint
 	Settings Settings
+
+	// firstRelease marks a plan that release 2807f47 saved. See first_release.go.
+	firstRelease bool
+}
+
+// Load is the review of a saved plan, whichever release saved it.
+func Load(steps []plan.Fingerprint, settings Settings) Review {
+	Migrate(steps)
+	return Review{Steps: steps, Settings: settings, firstRelease: len(steps) > 0 && steps[0].Kind == ""}
 }
 
 // Of records a decision, with the restarts that it leaves for a window: the hour makes no plan stale.
 func Of(d policies.Decision) Review {
 	d = d.Whole()
-	r := Review{plan.Fingerprints(d.Steps), Settings{}}
+	r := Review{Steps: plan.Fingerprints(d.Steps), Settings: Settings{}}
 	for _, c := range d.Clusters {
 		r.Settings[c.DataDir] = c.Digests()
 	}
@@ -36,6 +46,9 @@ func Of(d policies.Decision) Review {
 // A setting that was changed and reloaded is in effect with or without the plan, and makes no difference.
 func (r Review) Stale(d policies.Decision) error {
 	now := Of(d)
+	if r.firstRelease {
+		now.Steps = firstReleaseFingerprints(d.Whole().Steps)
+	}
 	err := plan.Stale(r.Steps, now.Steps)
 	for _, c := range d.Clusters {
 		then, known := r.Settings[c.DataDir]
@@ -54,15 +67,25 @@ func (r Review) Stale(d policies.Decision) error {
 }
 
 // activated names those of the changed settings that only a restart would put into effect.
-func activated(c *postgres.Cluster, changed []string) error {
-	if changed = slices.DeleteFunc(changed, c.InEffect); len(changed) > 0 {
+func activated(c *cluster.Cluster, changed []string) error {
+	inEffect := func(name string) bool { return c.InEffect(name) && !isListed(c.Changes, name) }
+	if changed = slices.DeleteFunc(changed, inEffect); len(changed) > 0 {
 		return fmt.Errorf("the restart of %s would also activate the change of %s", c.Name, list(changed))
 	}
 	return nil
 }
 
+// isListed reports whether a setting, or the file of rules for logins at a path, is among a server's changes.
+func isListed(changes cluster.Changes, name string) bool {
+	if filepath.IsAbs(name) {
+		return len(changes.Auth.Found) > 0
+	}
+	return slices.ContainsFunc(changes.Settings.Found, func(c cluster.Change) bool { return strings.EqualFold(c.Name, name) })
+}
+
 func differing(a, b map[string]string) []string {
-	names := slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return a[name] == b[name] })
 }
 

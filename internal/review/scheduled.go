@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/pghuge/pghuge/actions"
-	"github.com/pghuge/pghuge/internal/postgres"
+	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/state"
 )
 
 // Exceeds says what a decision would do beyond what was approved for a window. It may do less.
-func Exceeds(approved policies.Scheduled, d policies.Decision) error {
+func Exceeds(approved state.Scheduled, d policies.Decision) error {
 	for _, c := range d.Clusters {
 		if err := Activates(approved, c.Cluster); err != nil && d.Stops(c.DataDir) {
 			return err
@@ -19,12 +20,10 @@ func Exceeds(approved policies.Scheduled, d policies.Decision) error {
 	}
 	for i, step := range plan.Fingerprints(d.Steps) {
 		service, isService := d.Steps[i].(*actions.Service)
-		at := slices.IndexFunc(approved.Steps, func(f plan.Fingerprint) bool {
-			return f.Kind == step.Kind && f.Target == step.Target
-		})
+		at := slices.IndexFunc(approved.Steps, step.SameTarget)
 		switch {
 		case isService && service.Verb == actions.Start: // a server that is down is always started
-		case at < 0 || isService && approved.Steps[at].Summary != step.Summary:
+		case at < 0 || isService && approved.Steps[at].Effect != step.Effect:
 			return fmt.Errorf("it would now also %s", step.Summary)
 		case isService && approved.Steps[at].Intent != step.Intent:
 			return fmt.Errorf("the programs or options behind %q have changed", step.Summary)
@@ -34,7 +33,7 @@ func Exceeds(approved policies.Scheduled, d policies.Decision) error {
 }
 
 // Activates names the settings that were edited after the approval, and that a restart would put into effect.
-func Activates(approved policies.Scheduled, c *postgres.Cluster) error {
+func Activates(approved state.Scheduled, c *cluster.Cluster) error {
 	then, known := approved.Settings[c.DataDir]
 	if !known {
 		return nil

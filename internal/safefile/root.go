@@ -14,11 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxFileSize bounds every read. A stock postgresql.conf is 30 kB.
-const maxFileSize = 16 << 20
+// MaxSize bounds every read. A stock postgresql.conf is 30 kB.
+const MaxSize = 16 << 20
 
 // ErrTooLarge is ReadFile's error for a file above its limit.
-var ErrTooLarge = fmt.Errorf("larger than the limit of %d MB", maxFileSize>>20)
+var ErrTooLarge = fmt.Errorf("larger than the limit of %d MB", MaxSize>>20)
 
 // Root is a directory tree. Its methods take absolute paths within the tree.
 // The zero value is the real host, seen with this process's rights.
@@ -161,8 +161,8 @@ func (r Root) ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
+	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	if len(data) > MaxSize {
 		return nil, fmt.Errorf("%s is %w: check that it is the right file, or split it", path, ErrTooLarge)
 	}
 	return data, err

@@ -26,8 +26,11 @@ var (
 func (r Root) Scratch(files map[string][]byte) (dir string, remove func(), err error) {
 	for _, parent := range scratchParents {
 		for _, old := range Scratches(parent, "") {
-			if unlabelled.MatchString(filepath.Base(old)) && r.user.do(func() error { return sweep(old) }) != nil {
-				_ = sweep(old)
+			if !unlabelled.MatchString(filepath.Base(old)) {
+				continue
+			}
+			if err := r.user.do(func() error { return sweep(old) }); err != nil {
+				_ = sweep(old) // it may be this process's own; one that is in use or someone else's stays
 			}
 		}
 	}
@@ -150,7 +153,8 @@ func IsScratch(path string) bool { return strings.Contains(path, "/"+scratchPref
 func (r Root) Furnish(scratch, original string, wanted func(path string) bool) {
 	const largestFile, mostEntries = 64 << 10, 500
 	left := mostEntries
-	for level, dirs := 0, []string{"."}; level < 2; level++ {
+	dirs := []string{"."}
+	for range 2 {
 		var below []string
 		for _, dir := range dirs {
 			for _, entry := range r.firstEntries(filepath.Join(original, dir), mostEntries) {
@@ -162,7 +166,8 @@ func (r Root) Furnish(scratch, original string, wanted func(path string) bool) {
 				if err != nil || !info.IsDir() && info.Size() > largestFile {
 					continue
 				}
-				if left--; info.IsDir() {
+				left--
+				if info.IsDir() {
 					below = append(below, path)
 					_ = r.user.do(func() error { return os.Mkdir(filepath.Join(scratch, path), 0o700) })
 				} else if data, err := r.ReadFile(filepath.Join(original, path)); err == nil {

@@ -20,11 +20,14 @@ func Owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) 
 // users in also could decide what path holds: by writing it, a directory above
 // it, or a link on the way. Its last elements need not exist.
 func (r Root) Trusted(path string, also ...User) error {
-	uids, gids := []int{0, os.Geteuid()}, []int{0, os.Getegid()}
+	uids := []int{0, os.Geteuid()}
+	gids := []int{0, os.Getegid()}
 	for _, u := range also {
-		uids, gids = append(uids, u.UID), append(gids, u.GID)
+		uids = append(uids, u.UID)
+		gids = append(gids, u.GID)
 	}
-	at, rest := "/", strings.Split(path, "/")
+	at := "/"
+	rest := strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
@@ -40,7 +43,8 @@ func (r Root) Trusted(path string, also ...User) error {
 		}
 		if info.Mode()&fs.ModeSymlink != 0 {
 			target, err := os.Readlink(r.Path(next))
-			if links++; err != nil || links > 40 {
+			links++
+			if err != nil || links > 40 {
 				return fmt.Errorf("cannot follow the link %s", next)
 			}
 			if filepath.IsAbs(target) {
@@ -50,8 +54,7 @@ func (r Root) Trusted(path string, also ...User) error {
 			continue
 		}
 		// With an ACL, the group bits stand for every user and group that it names.
-		_, noACL := unix.Lgetxattr(r.Path(next), aclAttribute, nil)
-		ownGroup := noACL != nil && slices.Contains(gids, int(info.Sys().(*syscall.Stat_t).Gid))
+		ownGroup := hasNoACL(r.Path(next)) && slices.Contains(gids, int(info.Sys().(*syscall.Stat_t).Gid))
 		shared := info.Mode()&0o002 != 0 || info.Mode()&0o020 != 0 && !ownGroup
 		// In a sticky directory such as /tmp, nobody else can replace an entry that passes this check.
 		if shared && (info.Mode()&fs.ModeSticky == 0 || len(rest) == 0) {
@@ -60,4 +63,10 @@ func (r Root) Trusted(path string, also ...User) error {
 		at = next
 	}
 	return nil
+}
+
+// hasNoACL reports whether the file at a real path is known to have no access control list.
+func hasNoACL(path string) bool {
+	_, err := unix.Lgetxattr(path, aclAttribute, nil)
+	return errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP)
 }

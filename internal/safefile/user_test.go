@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -213,6 +214,10 @@ func TestScratchRemovesOnlyWhatAKilledRunOfItsUserHasLeft(t *testing.T) {
 	must(t, err)
 	removeToo()
 	for dir, want := range stays {
+		// A test of another package may be sweeping it just now, and this sweep has then passed it by.
+		if held, err := os.Open(dir); err == nil && !want {
+			must(t, errors.Join(syscall.Flock(int(held.Fd()), syscall.LOCK_EX), held.Close()))
+		}
 		if _, err := os.Lstat(dir); (err == nil) != want {
 			t.Errorf("%s: %v, and it should stay: %t", dir, err, want)
 		}

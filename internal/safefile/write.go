@@ -108,8 +108,11 @@ func copyAttributes(from, to *os.File) error {
 	}
 	buffer := make([]byte, 64<<10) // the kernel's limit for both the list and a value
 	n, err := unix.Flistxattr(int(from.Fd()), buffer)
-	if err != nil {
+	if errors.Is(err, unix.ENOTSUP) {
 		return nil // this file system has no extended attributes
+	}
+	if err != nil {
+		return fmt.Errorf("cannot list the extended attributes of %s: %w", from.Name(), err)
 	}
 	for name := range strings.SplitSeq(string(buffer[:n]), "\x00") {
 		if name != labelAttribute && name != aclAttribute && !strings.HasPrefix(name, "user.") {

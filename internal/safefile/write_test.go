@@ -149,3 +149,28 @@ func TestAFullDiskLeavesTheOldFileWhole(t *testing.T) {
 		lists(t, r, "/", "conf", "filler")
 	}
 }
+
+func TestAttributesThatCannotBeListedAreNotTakenForNone(t *testing.T) {
+	r := tree(t)
+	write(t, r, "/old", "", 0o600)
+	// Through O_PATH a file can be examined, and the listing of its attributes fails.
+	old, err := os.OpenFile(r.Path("/old"), unix.O_PATH, 0)
+	must(t, err)
+	replacement, err := os.Create(r.Path("/new"))
+	must(t, err)
+	err = copyAttributes(old, replacement)
+	must(t, old.Close(), replacement.Close())
+	if err == nil || !strings.Contains(err.Error(), "cannot list the extended attributes of "+old.Name()) {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestAnACLThatCannotBeReadIsNotTakenForNone(t *testing.T) {
+	r := tree(t)
+	write(t, r, "/plain", "", 0o660)
+	for path, want := range map[string]bool{"/plain": true, "/plain/not-a-directory": false} {
+		if got := hasNoACL(r.Path(path)); got != want {
+			t.Errorf("hasNoACL(%s) is %t", path, got)
+		}
+	}
+}

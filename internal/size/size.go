@@ -92,8 +92,13 @@ func (b Bytes) Exact() string {
 // String is the spelling that PostgreSQL accepts: "2MB".
 func (s PageSize) String() string { return Bytes(s).Exact() }
 
-// Cover is the number of pages that hold b.
-func (s PageSize) Cover(b Bytes) Pages { return Pages((int64(b) + int64(s) - 1) / int64(s)) }
+// Cover is the number of pages that hold b. It is 0 on a kernel without huge pages, where s is.
+func (s PageSize) Cover(b Bytes) Pages {
+	if s == 0 {
+		return 0
+	}
+	return Pages((int64(b) + int64(s) - 1) / int64(s))
+}
 
 // Times is the memory in n pages.
 func (s PageSize) Times(n Pages) Bytes { return Bytes(int64(s) * int64(n)) }

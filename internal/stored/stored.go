@@ -43,7 +43,8 @@ func Unmarshal(data []byte, into any) error {
 	return json.Unmarshal(data, into, jsonv1.DefaultOptionsV1(), reader)
 }
 
-// The library calls these with a pointer to every value, and does its own work after errors.ErrUnsupported.
+// The JSON library calls write and read with a pointer to every value. If they return errors.ErrUnsupported,
+// it handles that value itself.
 var (
 	writer = json.WithMarshalers(json.MarshalToFunc(write))
 	reader = json.WithUnmarshalers(json.UnmarshalFromFunc(read))
@@ -68,7 +69,8 @@ func notUTF8(v reflect.Value) bool {
 
 // writeMap sorts by bytes. To the library all stray bytes are alike, so its order would vary from call to call.
 func writeMap(e *jsontext.Encoder, m reflect.Value) error {
-	keys, value := m.MapKeys(), reflect.New(m.Type().Elem())
+	keys := m.MapKeys()
+	value := reflect.New(m.Type().Elem())
 	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 	err := e.WriteToken(jsontext.BeginObject)
 	for _, key := range keys {
@@ -82,7 +84,8 @@ func read(d *jsontext.Decoder, pointer any) error {
 	v := reflect.ValueOf(pointer).Elem()
 	target, isError := pointer.(*error)
 	_, readsItself := pointer.(encoding.TextUnmarshaler)
-	if !isError && v.Kind() != reflect.String || readsItself || d.PeekKind() != '"' {
+	takesText := isError || v.Kind() == reflect.String
+	if !takesText || readsItself || d.PeekKind() != '"' {
 		return errors.ErrUnsupported
 	}
 	quoted, err := d.ReadValue()

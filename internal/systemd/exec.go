@@ -1,6 +1,9 @@
 package systemd
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"regexp"
 	"strings"
 	"unicode"
@@ -8,9 +11,9 @@ import (
 	"github.com/pghuge/pghuge/internal/safefile"
 )
 
-// Environment is what the unit gives its processes. Its files are read through root.
-func (u Unit) Environment(root safefile.Root) map[string]string {
-	env := map[string]string{}
+// Environment is what the unit gives the processes of its user. With an error, it lacks what some file says.
+func (u Unit) Environment(root safefile.Root, user *safefile.User) (env map[string]string, unread error) {
+	env = map[string]string{}
 	for _, o := range u.all("Environment") {
 		for _, word := range Words(o.value) {
 			if name, value, ok := strings.Cut(word, "="); ok {
@@ -19,13 +22,38 @@ func (u Unit) Environment(root safefile.Root) map[string]string {
 		}
 	}
 	for _, o := range u.all("EnvironmentFile") {
-		for _, file := range root.Glob(strings.TrimPrefix(o.value, "-")) {
-			for _, m := range envLine.FindAllStringSubmatch(strings.ReplaceAll(root.Text(file), "\r\n", "\n"), -1) {
+		pattern := strings.TrimPrefix(o.value, "-")
+		files := []string{pattern}
+		if strings.ContainsAny(pattern, "*?[") {
+			files = root.Glob(pattern)
+		}
+		for _, file := range files {
+			text, err := readEnvironmentFile(root, user, file)
+			if err != nil {
+				unread = fmt.Errorf("cannot read an EnvironmentFile of %s: %w", u.Name, err)
+			}
+			for _, m := range envLine.FindAllStringSubmatch(strings.ReplaceAll(text, "\r\n", "\n"), -1) {
 				env[m[1]] = envValue(m[2], m[3])
 			}
 		}
 	}
-	return env
+	return env, unread
+}
+
+// readEnvironmentFile reads with the user's rights. systemd reads as root, and we do so too if only root has a say
+// in what the path leads to. A file that is missing or masked sets nothing.
+func readEnvironmentFile(root safefile.Root, user *safefile.User, file string) (string, error) {
+	content, err := root.As(user).ReadFile(file)
+	if errors.Is(err, fs.ErrPermission) && root.Trusted(file) == nil {
+		content, err = root.ReadFile(file)
+	}
+	if err == nil {
+		return strings.TrimSpace(string(content)), nil
+	}
+	if _, statErr := root.Stat(file); errors.Is(statErr, fs.ErrNotExist) || masked(root, file) {
+		return "", nil
+	}
+	return "", err
 }
 
 // In an environment file, quotes count only at the start of a value. Later ones are part of it.
@@ -64,7 +92,8 @@ func (u Unit) Command(env map[string]string) []string {
 	if strings.Contains(prefixes, "@") && len(words) > 1 {
 		words = words[1:] // the second word only names the process
 	}
-	if words[0] = program; strings.Contains(prefixes, ":") {
+	words[0] = program
+	if strings.Contains(prefixes, ":") { // it turns the expansion of variables off
 		return words
 	}
 	var args []string
@@ -95,20 +124,25 @@ func Words(line string) []string {
 	for _, c := range []byte(line) {
 		switch {
 		case escaped:
-			word, escaped = append(word, c), false
+			word = append(word, c)
+			escaped = false
 		case c == '\\':
-			escaped, inWord = true, true
+			escaped = true
+			inWord = true
 		case c == quote && quote != 0:
 			quote = 0
 		case quote == 0 && (c == '"' || c == '\''):
-			quote, inWord = c, true
-		case quote == 0 && (c == ' ' || c == '\t' || c == '\n' || c == '\r'):
+			quote = c
+			inWord = true
+		case quote == 0 && strings.IndexByte(" \t\n\r", c) >= 0:
 			if inWord {
 				words = append(words, string(word))
 			}
-			word, inWord = nil, false
+			word = nil
+			inWord = false
 		default:
-			word, inWord = append(word, c), true
+			word = append(word, c)
+			inWord = true
 		}
 	}
 	if inWord {

@@ -13,10 +13,12 @@ type Index map[string]bool
 
 // ReadIndex lists the unit directories.
 func ReadIndex(root safefile.Root) Index {
-	index, seen := Index{}, map[string]bool{}
+	index := Index{}
+	seen := map[string]bool{}
 	for _, dir := range unitDirs {
 		// /lib is a link to /usr/lib on most hosts.
-		if dir, _ = root.Resolve(dir); seen[dir] {
+		dir, err := root.Resolve(dir)
+		if err != nil || seen[dir] {
 			continue
 		}
 		seen[dir] = true

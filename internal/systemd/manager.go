@@ -3,6 +3,7 @@ package systemd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -135,14 +136,10 @@ func (b *bus) Reload(ctx context.Context) error {
 func (b *bus) Adopt(ctx context.Context, scope string, pid int) error {
 	return b.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		done := make(chan string, 1)
-		_, err := conn.StartTransientUnitContext(ctx, scope, "fail", []dbus.Property{
-			dbus.PropDescription("Started by pghuge"),
-			dbus.PropPids(uint32(pid)),
-			{Name: "CollectMode", Value: godbus.MakeVariant("inactive-or-failed")},
-			// At shutdown SIGINT is PostgreSQL's fast stop; the default SIGTERM waits for clients.
-			{Name: "KillSignal", Value: godbus.MakeVariant(int32(2))},
-			{Name: "TasksMax", Value: godbus.MakeVariant(^uint64(0))},
-		}, done)
+		err := startScope(pid, func(properties []dbus.Property) error {
+			_, err := conn.StartTransientUnitContext(ctx, scope, "fail", properties, done)
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("cannot create %s: %w", scope, err)
 		}
@@ -156,6 +153,31 @@ func (b *bus) Adopt(ctx context.Context, scope string, pid int) error {
 			return fmt.Errorf("cannot create %s: %w", scope, ctx.Err())
 		}
 	})
+}
+
+// unknownProperty is systemd's error for a property that a type of unit does not have.
+const unknownProperty = "org.freedesktop.DBus.Error.PropertyReadOnly"
+
+// startScope calls start with the properties of a scope around pid.
+func startScope(pid int, start func([]dbus.Property) error) error {
+	properties := []dbus.Property{
+		dbus.PropDescription("Started by pghuge"),
+		dbus.PropPids(uint32(pid)),
+		{Name: "CollectMode", Value: godbus.MakeVariant("inactive-or-failed")},
+		// At shutdown SIGINT is PostgreSQL's fast stop; the default SIGTERM waits for clients.
+		{Name: "KillSignal", Value: godbus.MakeVariant(int32(2))},
+		{Name: "TasksMax", Value: godbus.MakeVariant(^uint64(0))},
+	}
+	// By default systemd stops a whole scope when the OOM killer ends one backend, which PostgreSQL would recover from.
+	oomPolicy := dbus.Property{Name: "OOMPolicy", Value: godbus.MakeVariant("continue")}
+	err := start(append(properties, oomPolicy))
+
+	// Scopes have the property since systemd 253.
+	var refusal godbus.Error
+	if errors.As(err, &refusal) && refusal.Name == unknownProperty {
+		return start(properties)
+	}
+	return err
 }
 
 // TooEarly reports whether a job for unit could not finish while we wait for it:

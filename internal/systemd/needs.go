@@ -19,7 +19,8 @@ func (u Unit) Needs() (needs []Need) {
 	// An optional path begins with "-", and so is not absolute. Another unit may make one under /run in time.
 	add := func(o option, file string) {
 		inRun := strings.HasPrefix(strings.TrimPrefix(file, "/var"), "/run/")
-		if path.IsAbs(file) && !inRun && !strings.Contains(file, "%") && !u.creates(file) {
+		literal := path.IsAbs(file) && !strings.Contains(file, "%")
+		if literal && !inRun && !u.creates(file) {
 			needs = append(needs, Need{o.name, o.file, file})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/unit"
+	"golang.org/x/sys/unix"
 
 	"github.com/pghuge/pghuge/internal/safefile"
 )
@@ -54,7 +55,11 @@ func ReadUnit(root safefile.Root, name string) (Unit, error) {
 	if masked(root, files[0]) {
 		return Unit{}, fmt.Errorf("the unit %s is masked: %w", name, fs.ErrNotExist)
 	}
-	files = append(files, dropIns(root, names)...)
+	more, err := dropIns(root, names)
+	if err != nil {
+		return Unit{}, fmt.Errorf("cannot read the drop-ins of the unit %s: %w", name, err)
+	}
+	files = append(files, more...)
 
 	u := Unit{Name: name}
 	for _, file := range files {
@@ -73,7 +78,7 @@ func ReadUnit(root safefile.Root, name string) (Unit, error) {
 }
 
 // dropIns lists the drop-ins of a unit that goes by the given names, in the order in which they apply.
-func dropIns(root safefile.Root, names []string) (files []string) {
+func dropIns(root safefile.Root, names []string) (files []string, err error) {
 	// a-b-c.service also takes those of a-b-.service and a-.service.
 	prefix, _, _ := strings.Cut(names[0], "@")
 	for i := len(prefix) - 1; i > 0; i-- {
@@ -86,7 +91,10 @@ func dropIns(root safefile.Root, names []string) (files []string) {
 	for _, candidates := range [][]string{names, {"service"}} {
 		for _, dir := range unitDirs {
 			for _, candidate := range candidates {
-				conf, _ := root.ListFiles(dir + "/" + candidate + ".d")
+				conf, err := root.ListFiles(dir + "/" + candidate + ".d")
+				if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
+					return nil, err
+				}
 				for _, file := range conf {
 					if strings.HasSuffix(file, ".conf") && file[0] != '.' && found[file] == "" {
 						found[file] = dir + "/" + candidate + ".d/" + file
@@ -98,14 +106,15 @@ func dropIns(root safefile.Root, names []string) (files []string) {
 	for _, file := range slices.Sorted(maps.Keys(found)) {
 		files = append(files, found[file])
 	}
-	return files
+	return files, nil
 }
 
 // masked reports whether file is empty or a link to /dev/null.
 func masked(root safefile.Root, file string) bool {
 	target, _ := root.Readlink(file)
 	info, err := root.Stat(file)
-	return target == "/dev/null" || err == nil && info.Mode().IsRegular() && info.Size() == 0
+	empty := err == nil && info.Mode().IsRegular() && info.Size() == 0
+	return empty || target == "/dev/null"
 }
 
 // normalize drops what systemd passes over and the library trips on: a BOM, carriage returns,
@@ -148,10 +157,13 @@ func (u *Unit) parse(file string, content []byte) error {
 // all returns a list setting, in which an empty value drops those before it.
 func (u Unit) all(name string) (list []option) {
 	for _, o := range u.options {
-		if o.name == name {
-			if list = append(list, o); o.value == "" {
-				list = nil
-			}
+		if o.name != name {
+			continue
+		}
+		if o.value == "" {
+			list = nil
+		} else {
+			list = append(list, o)
 		}
 	}
 	return list
@@ -182,7 +194,8 @@ func (u Unit) Cgroup() string {
 		}
 	}
 	// A slice's name spells its ancestors: a-b.slice is inside a.slice.
-	group, parts := "/", strings.Split(slice, "-")
+	group := "/"
+	parts := strings.Split(slice, "-")
 	for i := range parts {
 		if parts[i] != "" {
 			group = path.Join(group, strings.Join(parts[:i+1], "-")+".slice")

@@ -116,7 +116,7 @@ func TestUnitsGiveTheCommandOfTheNextStart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			u, root := c.files.unit(t, c.unit)
-			if got := strings.Join(u.Command(u.Environment(root)), "|"); got != c.want {
+			if got := strings.Join(u.Command(environmentOf(u, root)), "|"); got != c.want {
 				t.Errorf("got %.200s, want %.200s", got, c.want)
 			}
 		})
@@ -135,7 +135,7 @@ func TestEnvironmentFilesBeatTheUnit(t *testing.T) {
 		"A": "file", "B": "unit", "C": "two  words", "D": `$a \b`, "E": "-c x='y  z'", "F": "one two", "G": `say "a\b"`,
 		"H": "", "I": "two\nlines", "J": "glob",
 	}
-	if got := u.Environment(root); !maps.Equal(got, want) {
+	if got := environmentOf(u, root); !maps.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
 }
@@ -220,7 +220,7 @@ func FuzzUnit(f *testing.F) {
 		u := Unit{Name: "pg@a.service"}
 		if u.parse("file", []byte(text)) == nil {
 			u.options = slices.DeleteFunc(u.options, func(o option) bool { return o.name == "EnvironmentFile" })
-			u.Command(u.Environment(root))
+			u.Command(environmentOf(u, root))
 			if group := u.Cgroup(); !path.IsAbs(group) || path.Base(group) != u.Name {
 				t.Errorf("the cgroup is %q", group)
 			}
@@ -229,7 +229,7 @@ func FuzzUnit(f *testing.F) {
 		if err := os.WriteFile(root.Path("/env"), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		for name := range (Unit{options: []option{{name: "EnvironmentFile", value: "/env"}}}).Environment(root) {
+		for name := range environmentOf(Unit{options: []option{{name: "EnvironmentFile", value: "/env"}}}, root) {
 			if name == "" || strings.ContainsAny(name, "=\n #") {
 				t.Errorf("a variable is called %q", name)
 			}
@@ -246,4 +246,9 @@ func FuzzUnit(f *testing.F) {
 			t.Errorf("%s reads back as %q, %v", quoted, got, err)
 		}
 	})
+}
+
+func environmentOf(u Unit, root safefile.Root) map[string]string {
+	env, _ := u.Environment(root, nil)
+	return env
 }

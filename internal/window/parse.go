@@ -4,22 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
 
-const (
-	forms = `write it like "Sun 02:00-04:00", "Mon..Fri 23:30-00:30 Europe/Berlin", "02:00-04:00" or "any"`
-	clock = `(\d\d?)[:.](\d\d)(?::00)? ?([ap]m)?`
-)
+const forms = `write it like "Sun 02:00-04:00", "Mon..Fri 23:30-00:30 Europe/Berlin", "2027-03-14 02:00-04:00" or "any"`
 
 var (
-	rangeMark = regexp.MustCompile(`(?i) ?(?:[\p{Pd}\x{2212}\x{2026}]+|\.\.+| to ) ?`)
-	shape     = regexp.MustCompile(`(?i)^(\D*?)[ ,:]*` + clock + rangeMark.String() + clock + `(?:,? \(?([^ ()]+)\)?)?$`)
-	plainWord = regexp.MustCompile(`^[\w/.@:=-]+$`)
-	zoneName  = regexp.MustCompile(`^[A-Za-z][\w+-]*(?:/[\w+-]+)*$`)
-	zoneWord  = regexp.MustCompile(`[a-z]+`)
+	rangeMark = regexp.MustCompile(`(?i) ?(?:[\p{Pd}\x{2212}\x{2026}]+|\.\.+| (?:to|until|till|through) ) ?`)
+	// shape has the opening days, the start, the closing day, the end and the zone.
+	shape = regexp.MustCompile(`(?i)^(\D*?)[ ,:]*(` + clockPattern + `)(?:` + rangeMark.String() + `| and )(\D*?)[ ,:]*(` +
+		clockPattern + `)(?:,? \(?([^ ()]+)\)?)?$`)
+	fillers   = regexp.MustCompile(`(?i)\b(?:from|between|on|at)\b`)
 	dayGroups = strings.NewReplacer("every day", "", "every ", "", "daily", "", " and ", ",",
 		"weekdays", "mon..fri", "weekends", "sat..sun", "weekend", "sat..sun")
 )
@@ -36,24 +32,48 @@ func Parse(text string) (Window, error) {
 	return Window(s.String()), nil
 }
 
-func parse(text string) (s span, err error) {
-	parts := shape.FindStringSubmatch(strings.Join(strings.Fields(text), " "))
+// UnmarshalText gives a stored window today's spelling. One that cannot be read stays as it is, and is never open.
+func (w *Window) UnmarshalText(text []byte) error {
+	*w = Window(text)
+	if clean, err := Parse(string(text)); err == nil {
+		*w = clean
+	}
+	return nil
+}
+
+func parse(text string) (span, error) {
+	text, dates, err := cutDates(strings.Join(strings.Fields(fillers.ReplaceAllString(text, " ")), " "))
+	if err != nil {
+		return span{}, err
+	}
+	parts := shape.FindStringSubmatch(text)
 	if parts == nil {
-		return span{}, errors.New("it needs one start and one end, each with its minutes")
+		return span{}, errors.New("it needs one start and one end")
 	}
-	start, startOK := parseClock(parts[2], parts[3], parts[4])
-	end, endOK := parseClock(parts[5], parts[6], parts[7])
+	start, end, err := parseClocks(parts[2], parts[4])
+	if err != nil {
+		return span{}, err
+	}
+	opening, dates, err := parseDay(parts[1], dates)
+	if err != nil {
+		return span{}, err
+	}
+	closing, _, err := parseDay(parts[3], dates)
+	if err != nil {
+		return span{}, err
+	}
+
+	s := span{day: opening, start: start}
 	switch {
-	case !startOK || !endOK || start == minutesPerDay:
-		return span{}, errors.New("a time is not between 00:00 and 24:00")
-	case (parts[4] == "") != (parts[7] == ""):
-		return span{}, errors.New("only one of its times has am or pm")
+	case parts[3] != "":
+		s.length, err = minutesBetween(opening, start, closing, end)
 	case start == end:
-		return span{}, errors.New("it ends when it starts (a whole day is 00:00-24:00)")
+		err = errors.New("it ends when it starts (a whole day is 00:00-24:00)")
+	default:
+		s.length = (end-start+minutesPerDay-1)%minutesPerDay + 1
 	}
-	s.start, s.length = start, (end-start+minutesPerDay-1)%minutesPerDay+1
-	if s.days, err = parseDays(parts[1]); err == nil && parts[8] != "" {
-		s.zone, err = parseZone(parts[8])
+	if err == nil && parts[5] != "" {
+		s.zone, err = parseZone(parts[5])
 	}
 	if err != nil {
 		return span{}, err
@@ -61,59 +81,24 @@ func parse(text string) (s span, err error) {
 	return s, nil
 }
 
-func parseClock(hourText, minuteText, half string) (minutes int, ok bool) {
-	hour, _ := strconv.Atoi(hourText)
-	minute, _ := strconv.Atoi(minuteText)
-	if ok = minute < 60 && (half == "" || hour >= 1 && hour <= 12); half != "" {
-		if hour %= 12; strings.EqualFold(half, "pm") {
-			hour += 12
-		}
+// minutesBetween is the length of a window that names the day of its end too.
+func minutesBetween(opening day, start int, closing day, end int) (int, error) {
+	first, opensOnOne := opening.only()
+	last, closesOnOne := closing.only()
+	days := (last - first + 7) % 7
+	if closing.isDate() {
+		days = int(closing.date.Sub(opening.date) / (24 * time.Hour))
 	}
-	return hour*60 + minute, ok && hour*60+minute <= minutesPerDay
-}
-
-func parseDays(text string) (days [7]bool, err error) {
-	text = rangeMark.ReplaceAllString(dayGroups.Replace(strings.ToLower(text)), "-")
-	items := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" ,;/&", r) })
-	if len(items) == 0 {
-		items = []string{"mon-sun"}
+	length := days*minutesPerDay + end - start
+	switch {
+	case !opensOnOne || !closesOnOne:
+		return 0, errors.New("with a day for its end, it needs one day for its start and one for its end")
+	case closing.isDate() && !opening.isDate():
+		return 0, errors.New("only its end has a date")
+	case length <= 0:
+		return 0, errors.New("it does not end after it starts")
+	case length > longestDays*minutesPerDay:
+		return 0, fmt.Errorf("it lasts more than %d days", longestDays)
 	}
-	for _, item := range items {
-		from, to, isRange := strings.Cut(item, "-")
-		if !isRange {
-			to = from
-		}
-		first, last := weekday(from), weekday(to)
-		if first < 0 || last < 0 {
-			return days, fmt.Errorf("%q is not a day of the week or a range of them", item)
-		}
-		for offset := range (last-first+7)%7 + 1 {
-			days[(first+offset)%7] = true
-		}
-	}
-	return days, nil
-}
-
-// weekday takes two or more letters of an English name, or its plural. It is -1 for anything else.
-func weekday(word string) int {
-	word = strings.TrimSuffix(strings.TrimSuffix(word, "."), "s")
-	for day := range 7 {
-		if len(word) >= 2 && strings.HasPrefix(strings.ToLower(time.Weekday(day).String()), word) {
-			return day
-		}
-	}
-	return -1
-}
-
-func parseZone(name string) (*time.Location, error) {
-	titled := zoneWord.ReplaceAllStringFunc(strings.ToLower(name), func(w string) string {
-		return strings.ToUpper(w[:1]) + w[1:]
-	})
-	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
-		// "Local" is Go's own name, which systemd does not know.
-		if zone, err := time.LoadLocation(spelling); err == nil && zoneName.MatchString(name) && spelling != "Local" {
-			return zone, nil
-		}
-	}
-	return nil, fmt.Errorf("%q is not one of this host's time zones (see `timedatectl list-timezones`)", name)
+	return length, nil
 }

@@ -3,7 +3,7 @@ package window
 
 import (
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -19,6 +19,7 @@ const Layout = "Mon 2006-01-02 15:04 MST"
 
 const (
 	minutesPerDay = 24 * 60
+	longestDays   = 6
 	// retry is the minutes between two tries. Every zone's offset is a multiple of it, so cron needs no zone.
 	retry = 15
 )
@@ -26,8 +27,8 @@ const (
 // span is a window taken apart. It goes by the clock on the wall, so a change of daylight saving time makes
 // it shorter or longer, and moves neither end.
 type span struct {
-	// days are those on which it opens, by time.Weekday.
-	days [7]bool
+	// day is when it opens.
+	day day
 	// start is in minutes after midnight, and length in minutes.
 	start, length int
 	// zone is nil for the host's.
@@ -37,7 +38,7 @@ type span struct {
 // Limits reports whether the window is ever closed.
 func (w Window) Limits() bool { return w != "" && w != Any }
 
-// span is never open for a window whose zone the host has lost.
+// span parses the window again. If the host has since lost its time zone, the result is never open.
 func (w Window) span() span {
 	s, _ := parse(string(w))
 	return s
@@ -48,10 +49,18 @@ func (w Window) Open(now time.Time) bool { return !w.Limits() || w.span().openFo
 
 // Closed says why no stop may begin, and is "" if one may.
 func (w Window) Closed(now time.Time) string {
-	if w.Open(now) {
+	switch {
+	case w.Open(now):
 		return ""
+	case w.Passed(now):
+		return "the maintenance window " + string(w) + " has passed"
 	}
 	return "it is outside the maintenance window " + string(w)
+}
+
+// Passed reports whether a window of one date is over.
+func (w Window) Passed(now time.Time) bool {
+	return w.span().day.isDate() && !w.Open(now) && w.Next(now).IsZero()
 }
 
 // openFor is the minutes since the opening, or -1.
@@ -59,14 +68,14 @@ func (s span) openFor(t time.Time) int {
 	if s.zone != nil {
 		t = t.In(s.zone)
 	}
-	day, minutes := t.Weekday(), t.Hour()*60+t.Minute()-s.start
-	if minutes < 0 {
-		day, minutes = (day+6)%7, minutes+minutesPerDay
+	for back := range longestDays + 1 {
+		opening := time.Date(t.Year(), t.Month(), t.Day()-back, 0, 0, 0, 0, time.UTC)
+		minutes := back*minutesPerDay + t.Hour()*60 + t.Minute() - s.start
+		if minutes >= 0 && minutes < s.length && s.day.includes(opening) {
+			return minutes
+		}
 	}
-	if !s.days[day] || minutes >= s.length {
-		return -1
-	}
-	return minutes
+	return -1
 }
 
 // Next is the first try after now, in the window's zone. It is the zero time if there is none.
@@ -74,6 +83,9 @@ func (w Window) Next(now time.Time) time.Time {
 	s := w.span()
 	if s.zone != nil {
 		now = now.In(s.zone)
+	}
+	if eve := s.day.date.AddDate(0, 0, -1); eve.After(now) {
+		now = eve.In(now.Location())
 	}
 	// Daylight saving time can skip one week's window whole.
 	for minutes := range 15 * minutesPerDay {
@@ -99,22 +111,24 @@ func (w Window) Calendar() (lines []string) {
 				minutes = append(minutes, fmt.Sprintf("%02d", minute))
 			}
 		}
-		days := s.days
-		if hour >= 24 {
-			days = [7]bool(slices.Concat(s.days[6:], s.days[:6]))
-		}
-		next := hours{spellDays(days), strings.Join(minutes, ","), []string{fmt.Sprintf("%02d", hour%24)}}
+		next := hours{s.day.later(hour / 24).String(), strings.Join(minutes, ","), []string{fmt.Sprintf("%02d", hour%24)}}
 		if last := len(groups) - 1; last >= 0 && groups[last].days == next.days && groups[last].minutes == next.minutes {
 			groups[last].list = append(groups[last].list, next.list...)
 		} else if minutes != nil {
 			groups = append(groups, next)
 		}
 	}
+	anyDate := "*-*-* "
+	if s.day.isDate() {
+		anyDate = ""
+	}
 	for _, g := range groups {
-		lines = append(lines, s.sentence(g.days, "*-*-* "+strings.Join(g.list, ",")+":"+g.minutes+":00"))
+		lines = append(lines, s.sentence(g.days, anyDate+strings.Join(g.list, ",")+":"+g.minutes+":00"))
 	}
 	return lines
 }
+
+var plainWord = regexp.MustCompile(`^[\w/.@:=-]+$`)
 
 // Cron is a crontab's line that runs a command at each try, and at other times too.
 func (w Window) Cron(command []string) string {
@@ -130,8 +144,13 @@ func (w Window) Cron(command []string) string {
 }
 
 func (s span) String() string {
-	end := (s.start+s.length-1)%minutesPerDay + 1
-	return s.sentence(spellDays(s.days), fmt.Sprintf("%02d:%02d-%02d:%02d", s.start/60, s.start%60, end/60, end%60))
+	daysLater := (s.start + s.length - 1) / minutesPerDay
+	end := s.start + s.length - daysLater*minutesPerDay
+	closing := ""
+	if s.length >= minutesPerDay && daysLater > 0 {
+		closing = s.day.later(daysLater).String() + " "
+	}
+	return s.sentence(s.day.String(), fmt.Sprintf("%02d:%02d-%s%02d:%02d", s.start/60, s.start%60, closing, end/60, end%60))
 }
 
 func (s span) sentence(days, times string) string {
@@ -139,30 +158,4 @@ func (s span) sentence(days, times string) string {
 		times += " " + s.zone.String()
 	}
 	return strings.TrimSpace(days + " " + times)
-}
-
-// spellDays is as systemd does it, from Monday on. It is "" for every day.
-func spellDays(days [7]bool) string {
-	var parts []string
-	name := func(i int) string { return time.Weekday(i % 7).String()[:3] }
-	for first := 1; first <= 7; first++ {
-		if !days[first%7] {
-			continue
-		}
-		last := first
-		for last < 7 && days[(last+1)%7] {
-			last++
-		}
-		switch {
-		case last-first == 6:
-		case last-first >= 2:
-			parts = append(parts, name(first)+".."+name(last))
-		case last > first:
-			parts = append(parts, name(first), name(last))
-		default:
-			parts = append(parts, name(first))
-		}
-		first = last
-	}
-	return strings.Join(parts, ",")
 }

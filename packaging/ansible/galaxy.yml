@@ -5,7 +5,7 @@ version: 1.0.0
 description: Move PostgreSQL onto Linux huge pages with pghuge
 readme: README.md
 authors:
-  - pghuge maintainers <pghuge@example.org>
+  - the pghuge project
 repository: ""
 tags:
   - database

@@ -28,19 +28,32 @@ remove_metrics() {
 
 # The timer of a scheduled restart is in no package's list of files.
 remove_window_timer() {
+	if [ -e "$root"/etc/systemd/system/pghuge-window.timer ]; then
+		echo 'pghuge: warning: a restart was scheduled, and will not happen.' >&2
+	fi
 	rm -f "$root"/etc/systemd/system/timers.target.wants/pghuge-window.timer \
 		"$root"/etc/systemd/system/pghuge-window.timer "$root"/etc/systemd/system/pghuge-window.service
+}
+
+# The links of the opt-in for minor upgrades would lead nowhere.
+remove_upgrade_links() {
+	for link in "$root"/usr/sbin/policy-rc.d "$root"/etc/apt/apt.conf.d/* "$root"/etc/needrestart/restart.d/*; do
+		case $(readlink "$link") in
+		/usr/share/pghuge/minor-upgrade/*) rm -f "$link" ;;
+		esac
+	done
 }
 
 case $1 in
 remove)
 	remove_window_timer
+	remove_upgrade_links
 	remove_metrics
 	if is_applied; then
 		cat >&2 <<-'END'
-			pghuge: warning: the resize protection is gone. The huge page pool and huge_pages = on
-			stay, and nothing refits the pool: PostgreSQL may not start with more shared memory, and
-			the host may not boot with less RAM.
+			pghuge: warning: the resize protection is gone. The huge page pool and each cluster's
+			huge_pages stay as they are, and nothing refits the pool: a cluster with huge_pages = on may
+			not start with more shared memory, and the host may not boot with less RAM.
 			To undo them, install pghuge again and run `pghuge rollback --all`.
 		END
 	fi

@@ -26,6 +26,9 @@ remove_metrics() {
 
 # The timer of a scheduled restart is in no package's list of files.
 remove_window_timer() {
+	if [ -e /etc/systemd/system/pghuge-window.timer ]; then
+		echo 'pghuge: warning: a restart was scheduled, and will not happen.' >&2
+	fi
 	rm -f /etc/systemd/system/timers.target.wants/pghuge-window.timer \
 		/etc/systemd/system/pghuge-window.timer /etc/systemd/system/pghuge-window.service
 }
@@ -36,9 +39,9 @@ if [ "$1" -eq 0 ]; then
 fi
 if [ "$1" -eq 0 ] && is_applied; then
 	cat >&2 <<-'END'
-		pghuge: warning: the resize protection is gone. The huge page pool and huge_pages = on
-		stay, and nothing refits the pool: PostgreSQL may not start with more shared memory, and
-		the host may not boot with less RAM.
+		pghuge: warning: the resize protection is gone. The huge page pool and each cluster's
+		huge_pages stay as they are, and nothing refits the pool: a cluster with huge_pages = on may
+		not start with more shared memory, and the host may not boot with less RAM.
 		To undo them, install pghuge again and run `pghuge rollback --all`.
 	END
 fi

@@ -39,7 +39,7 @@ func BenchmarkPlan(b *testing.B) {
 	plans(b, 1)
 
 	var peakKB int64
-	compare(b, 100, 5,
+	compare(b, 100, 6,
 		side{"postgres-C", func() []time.Duration {
 			return []time.Duration{timed(b, twin.Command("postgres", "-C", "shared_memory_size_in_huge_pages"))}
 		}},

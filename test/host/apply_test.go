@@ -52,7 +52,7 @@ func TestOtherProgramsKeepTheirPages(t *testing.T) {
 	rig.SetPool(t, found)
 	release := rig.Hold(t, 60)
 
-	apply(t).Want(0, "applied").WantFinding("info", "idle-pages-used")
+	apply(t).Want(0, "applied").WantFinding("warning", "idle-pages-used")
 	rig.Equal(t, "the pool", rig.Pool(t), 60+need)
 	apply(t).Want(0, "unchanged")
 	release()

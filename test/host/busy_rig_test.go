@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -91,7 +92,7 @@ func withoutLogin(t *testing.T, c *rig.Cluster, look func()) {
 		rig.Await(t, "the rules are loaded", func() bool { return (c.Run("psql", "-Xc", "select") == nil) == admits })
 	}
 	rules := rig.Read(t, c.DataDir+"/pg_hba.conf")
-	load("local postgres all reject\n"+rules, false)
+	load("local all all reject\nhost all all all reject\n"+rules, false)
 	look()
 	load(rules, true)
 }
@@ -137,10 +138,14 @@ func receiveWAL(t *testing.T, c *rig.Cluster) *exec.Cmd {
 }
 
 // neverConfirm is a logical client that reads and answers, but always with the same old position.
-// The server measures lag only for a plug-in that reports its progress, which test_decoding does not.
-func neverConfirm(t *testing.T, c *rig.Cluster) {
-	c.SQL("create publication stuck for all tables")
-	c.SQL("select pg_create_logical_replication_slot('stuck', 'pgoutput')")
+// The server measures lag only for a plug-in that reports its progress, which pgoutput does and test_decoding does not.
+func neverConfirm(t *testing.T, c *rig.Cluster, plugin string) {
+	options := ""
+	if plugin == "pgoutput" {
+		c.SQL("create publication stuck for all tables")
+		options = " (proto_version '1', publication_names 'stuck')"
+	}
+	c.SQL(fmt.Sprintf("select pg_create_logical_replication_slot('%[1]s', '%[1]s')", plugin))
 	conn, err := net.Dial("unix", fmt.Sprint("/run/postgresql/.s.PGSQL.", c.Port))
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -149,12 +154,16 @@ func neverConfirm(t *testing.T, c *rig.Cluster) {
 		return err
 	}
 	rig.Must(t, send("", "\x00\x03\x00\x00user\x00postgres\x00replication\x00database\x00\x00"))
-	rig.Must(t, send("Q", "START_REPLICATION SLOT stuck LOGICAL 0/0 (proto_version '1', publication_names 'stuck')\x00"))
+	rig.Must(t, send("Q", "START_REPLICATION SLOT "+plugin+" LOGICAL 0/0"+options+"\x00"))
 	go func() { _, _ = io.Copy(io.Discard, conn) }()
-	awaitRow(t, c, "pg_stat_replication where application_name = '' and state = 'streaming'")
+	awaitRow(t, c, "pg_stat_replication join pg_replication_slots on pid = active_pid "+
+		"where state = 'streaming' and slot_name = '"+plugin+"'")
+	confirmed := c.SQL("select confirmed_flush_lsn - '0/0' from pg_replication_slots where slot_name = '" + plugin + "'")
+	position, err := strconv.ParseInt(confirmed, 10, 64)
+	rig.Must(t, err)
 	go func() {
 		for epoch := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC); ; time.Sleep(time.Second) {
-			status, _ := binary.Append([]byte("r"), binary.BigEndian, []int64{1, 1, 1, time.Since(epoch).Microseconds()})
+			status, _ := binary.Append([]byte("r"), binary.BigEndian, []int64{position, position, position, time.Since(epoch).Microseconds()})
 			if send("d", string(status)+"\x00") != nil {
 				return
 			}
@@ -175,7 +184,7 @@ func busyWith(t *testing.T, c *rig.Cluster) (lines []string) {
 	report := plan(t, "--pgdata", c.DataDir).Want(0, "planned")
 	rig.Equal(t, "a user's SQL in the output", strings.Contains(report.Stdout+report.Stderr, "secret"), false)
 	for _, f := range report.Findings {
-		if slices.Contains([]string{"backup-running", "work-running", "replay-paused", "stop-would-stall"}, f.ID) {
+		if slices.Contains([]string{"backup-running", "work-running", "work-unknown", "replay-paused", "stop-would-stall"}, f.ID) {
 			lines = append(lines, f.ID+": "+f.Message)
 		}
 	}

@@ -63,7 +63,8 @@ func TestBackupsDumpsAndIndexBuildsAreBusyAtOnce(t *testing.T) {
 			wantBusy(t, c, "backup-running: pgBackRest", "backup-running: Barman", "backup-running: a base backup",
 				"backup-running: pg_dump is running", "work-running: a concurrent index build")
 			withoutLogin(t, c, func() {
-				wantBusy(t, c, "backup-running: a base backup", "backup-running: and 1 more", "work-running: CREATE INDEX")
+				wantBusy(t, c, "backup-running: a base backup", "backup-running: pg_dump", "backup-running: has started a backup",
+					"work-running: CREATE INDEX")
 			})
 			withoutLogin(t, other, func() { wantBusy(t, other) })
 		})
@@ -81,7 +82,8 @@ func withLongWork(t *testing.T, major int) *rig.Cluster {
 	c.SQL("create table locked (n int); create table fed (n int)")
 	// A slot cannot be made while a write transaction is open.
 	decoder, receiver := decode(t, c), receiveWAL(t, c)
-	neverConfirm(t, c)
+	neverConfirm(t, c, "pgoutput")
+	neverConfirm(t, c, "test_decoding")
 	subscribe(t, c, `create function slow() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
 		create trigger slow before insert on news for each row execute function slow();
 		alter table news enable always trigger slow`)
@@ -95,6 +97,9 @@ func withLongWork(t *testing.T, major int) *rig.Cluster {
 	connect(t, c, "begin", "lock locked in share mode")
 	connect(t, c).send("vacuum full locked")
 	connect(t, c).send("copy fed from stdin")
+	connect(t, c).send("insert into fed select count(*) from pg_sleep(600)")
+	connect(t, c).send("with later as (insert into fed select count(*) from pg_sleep(600) returning n) table later")
+	connect(t, c).send("select 'secret' from pg_sleep(600)")
 	return c
 }
 
@@ -133,11 +138,14 @@ func TestLongWorkAndStalledClientsAreBusyAndOrdinaryTrafficIsNot(t *testing.T) {
 		connect(t, c, "set statement_timeout = '90s'", `do $$ begin while not exists (select from pg_stat_replication
 			where application_name = '' and flush_lag > '26 s') loop
 			perform pg_sleep(0.2), pg_stat_clear_snapshot(); end loop; end $$`)
+		awaitRow(t, c, "pg_ls_waldir() where modification < now() - interval '26 s'")
 		shown := []string{"work-running: VACUUM", "work-running: copying a table", "stop-would-stall: the archiver"}
-		wantBusy(t, c, append(shown, "work-running: COPY", "work-running: and 2 more",
+		wantBusy(t, c, append(shown, "work-running: COPY", "work-running: and 4 more",
 			"stop-would-stall: a standby or WAL receiver has stopped answering",
 			"stop-would-stall: a logical replication client has stopped answering",
 			"stop-would-stall: a logical replication client has not confirmed")...)
+		plan(t, "--pgdata", c.DataDir).WantFinding("warning", "work-cut", "would end a long query").
+			WantFinding("warning", "stop-would-stall", "has not confirmed", "and 1 more")
 		withoutLogin(t, c, func() { wantBusy(t, c, shown...) })
 	}
 	for i, c := range calm {

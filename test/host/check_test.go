@@ -18,10 +18,11 @@ func wantCheck(t *testing.T, code int) rig.Report {
 	return rig.Pghuge(t, "check").Want(code, "unchanged")
 }
 
-// applied begins a test with a cluster on huge pages, and check content with it.
+// applied begins a test with a cluster on a pool that cannot grow on demand, and check content with it.
 func applied(t *testing.T) *rig.Cluster {
 	t.Helper()
 	c := running(t)
+	rig.Policy(t, noneOnDemand)
 	wantCheck(t, 1).WantFinding("warning", "silent-fallback")
 	rig.Equal(t, "the verdict after the apply", apply(t).Want(0, "applied").Cluster(c.DataDir).Verdict, "protected")
 	wantCheck(t, 0)

@@ -71,7 +71,7 @@ func TestWritersBehindPgBouncerSeeNoErrorInAnApplyOrARollback(t *testing.T) {
 		c, p := pooled(t, major)
 		load := writers(t, p, "shop")
 		_, text, _ := rig.Text(t, "plan")
-		wantText(t, text, fmt.Sprint("holds the clients of: shop in PgBouncer ", p.Process.Pid), "up to 16MB")
+		wantText(t, text, fmt.Sprintf("holds the clients of: shop in PgBouncer (pid %d)", p.Process.Pid), "up to 16MB")
 		rig.Equal(t, "a dry run's pause", strings.Contains(rig.Read(t, p.Dir+"/log"), "command issued"), false)
 
 		report := apply(t).Want(0, "applied")
@@ -191,7 +191,7 @@ func TestAPgBouncerThatCannotBeReachedIsAFinding(t *testing.T) {
 	run, resume := stopsSlowly(t, c, "rollback", "--yes")
 	rig.Must(t, p.Process.Signal(syscall.SIGSTOP))
 	resume()
-	run.Report().Want(0, "applied").WantFinding("warning", "clients-paused", "shop")
+	run.Report().Want(4, "needs_attention").WantError("clients-paused", "shop")
 	rig.Must(t, p.Process.Signal(syscall.SIGCONT))
 	wantCheck(t, 2).WantFinding("blocker", "clients-paused", "shop").
 		Fix("clients-paused").Says("`pghuge rollback` does that first")
@@ -218,7 +218,7 @@ func TestClientsAreReleasedHoweverARunEnds(t *testing.T) {
 		}
 
 		t.Log("the start fails")
-		commands("echo 0 >/proc/sys/vm/nr_hugepages")
+		commands("echo 0 | tee /proc/sys/vm/nr_hugepages /proc/sys/vm/nr_overcommit_hugepages")
 		rig.Equal(t, "the outages", len(apply(t).Want(1, "undone").Restarts), 1)
 		released("before after true")
 

@@ -55,8 +55,11 @@ func TestABeforeThatFailsLeavesTheRestartOwed(t *testing.T) {
 	}
 
 	rig.Policy(t, "[restart]\nafter = ['false']")
-	apply(t).Want(0, "applied").WantFinding("warning", "command-failed", "restart.after", "exit status 1")
+	apply(t).Want(4, "needs_attention").WantFinding("blocker", "command-failed", "restart.after", "exit status 1")
 	c.WantHuge(true)
+	wantCheck(t, 2).WantFinding("blocker", "clients-paused", "restart.after")
+	accept := apply(t).Want(4, "needs_attention").Fix("command-failed").Says("run `pghuge apply --accept *`")[0]
+	wantWayOut(t, apply(t, "--accept", accept), c)
 }
 
 func TestTheManualsExampleHoldsTheClientsOfARemotePgBouncer(t *testing.T) {

@@ -51,7 +51,7 @@ func (d dashboard) queries(t *testing.T) (all []string) {
 }
 
 func TestEveryDashboardQueryFindsWhatCheckWrites(t *testing.T) {
-	tool, dir := promtool(t), t.TempDir()
+	tool, dir := rig.Promtool(t), t.TempDir()
 	running(t)
 	rig.Pghuge(t, "check", "--format", "prometheus", "--out", dir+"/pghuge.prom").Want(1, "unchanged")
 	source := rig.Read(t, rig.Repo()+"/packaging/prometheus/pghuge.dashboard.json")

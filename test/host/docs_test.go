@@ -50,9 +50,9 @@ func TestEveryTestThatTheDocsNameExists(t *testing.T) {
 		"the docs name %s, which is no test")
 }
 
-func TestEveryCommandOfTheRolloutAndTheRunbookIsRunByATest(t *testing.T) {
-	run := captures(t, "_test.go", `"(?:rollout|runbook)\.md", "(.+?)"`)
-	for _, page := range []string{"rollout.md", "runbook.md"} {
+func TestEveryCommandOfTheGuideIsRunByATest(t *testing.T) {
+	run := captures(t, "_test.go", `"(?:rollout|restarting|runbook)\.md", "(.+?)"`)
+	for _, page := range []string{"rollout.md", "restarting.md", "runbook.md"} {
 		for _, section := range strings.Split(rig.Read(t, rig.Repo()+"/docs/"+page), "\n## ")[1:] {
 			if heading, _, _ := strings.Cut(section, "\n"); strings.Contains(section, "```sh") && !run[heading] {
 				t.Errorf("no test runs the commands under %q in %s", heading, page)

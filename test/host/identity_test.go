@@ -135,7 +135,7 @@ func TestPgUpgradeclusterToANewerMajorNeedsNoManualStep(t *testing.T) {
 	}{{"link", "0", false}, {"upgrade", "16MB", true}} {
 		t.Run(c.method, func(t *testing.T) {
 			rig.Real(t)
-			rig.Policy(t, "[pool]\nheadroom = \""+c.headroom+"\"\n")
+			rig.Policy(t, noneOnDemand+"headroom = \""+c.headroom+"\"\n")
 			debianCluster(t, version, "main")
 			const psql = `cd /; runuser -u postgres -- psql -XAtq -h /run/postgresql -p 5600 -c "$1"`
 			rig.Sh(t, psql, "create table kept as select 1")

@@ -107,7 +107,7 @@ func TestNamesThatAreNotUTF8SurviveTheJournal(t *testing.T) {
 }
 
 func TestNamesThatAreNotUTF8AreShownAsUTF8AndKeptApart(t *testing.T) {
-	tool := promtool(t)
+	tool := rig.Promtool(t)
 	latin1Clusters(t)
 	for _, command := range []string{"status", "plan", "check", "status --json", "check --format prometheus"} {
 		if _, stdout, _ := rig.Text(t, strings.Fields(command)...); !utf8.ValidString(stdout) {

@@ -44,16 +44,14 @@ func TestAServerThatIsStillReplayingIsLeftToFinish(t *testing.T) {
 	c, hold, _, open := gated(t)
 	rig.Policy(t, "[restart]\ntimeout = \"3s\"")
 	hold()
-	report := apply(t).Want(4, "needs_attention").WantError("server-busy", "replaying WAL")
-	rig.Equal(t, "progress", strings.Contains(report.Stderr, "starting up or replaying WAL ("), true)
+	apply(t).Want(4, "needs_attention").WantError("server-busy", "replaying WAL")
 	pid := c.PID()
 	rig.Policy(t, "[restart]\ntimeout = \"1s\"")
 	apply(t).Want(4, "needs_attention")
 	rollback(t).Want(4, "needs_attention")
 
-	open()
 	rig.Policy(t, "")
-	apply(t).WantSuccess()
+	whenProgressSays(t, "starting up or replaying WAL (", open, "apply").WantSuccess()
 	rig.Equal(t, "the postmaster", c.PID(), pid)
 	c.WantHuge(true)
 }

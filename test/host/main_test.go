@@ -9,7 +9,7 @@ import (
 	"github.com/pghuge/pghuge/test/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.Main(m, withoutPool...) }
 
 // running begins a test with one running cluster.
 func running(t *testing.T, settings ...string) *rig.Cluster {
@@ -17,6 +17,9 @@ func running(t *testing.T, settings ...string) *rig.Cluster {
 	rig.Real(t)
 	return rig.NewCluster(t, settings...).Start()
 }
+
+// noneOnDemand is a policy under which a pool that is short stays short.
+const noneOnDemand = "[pool]\non_demand = '0'\n"
 
 func plan(t *testing.T, args ...string) rig.Report {
 	t.Helper()

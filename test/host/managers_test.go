@@ -176,7 +176,7 @@ func (n autoctl) follow(report rig.Report) {
 			if strings.Contains(step, "pg_ctl stop") && n.PID() == 0 {
 				continue
 			}
-			if out, err := n.shell(step).CombinedOutput(); err != nil {
+			if out, err := exec.Command("sh", "-c", rig.WithSudo(step)).CombinedOutput(); err != nil {
 				n.t.Fatalf("%s: %v\n%s", step, err, out)
 			}
 		}
@@ -248,6 +248,8 @@ func TestAServerThatFailoverManagerWatchesIsRestartedOnlyWithoutItsAgent(t *test
 	daemon(t, agent)
 	steps := apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting").PrintedSteps(c.DataDir)
 	rig.Equal(t, "the steps", strings.Join(steps, "; "), "systemctl stop edb-efm-4.9; systemctl start edb-efm-4.9")
+	rig.Sh(t, `rm "$1"`, properties)
+	plan(t).WantFinding("warning", "restart-owed", "Failover Manager")
 	rig.Must(t, agent.Process.Kill())
 	apply(t).Want(0, "applied").WantSteps("restart")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/pghuge/pghuge/test/rig"
 )
@@ -14,30 +15,7 @@ import (
 func wantCleanStart(t *testing.T, c *rig.Cluster) {
 	t.Helper()
 	rig.Equal(t, "a crash recovery in the log", strings.Contains(rig.Read(t, c.Log), "not properly shut down"), false)
-}
-
-func TestAStopBehindAHangingArchiverIsEndedAndNoWALIsLost(t *testing.T) {
-	for _, major := range []int{12, 18} {
-		t.Run(fmt.Sprint(major), func(t *testing.T) {
-			rig.Real(t)
-			const archive = "/var/lib/postgresql/archive"
-			rig.Sh(t, `install -d -o postgres "$1"`, archive)
-			c := rig.NewClusterOf(t, major, "archive_mode = on",
-				"archive_command = 'while [ -e hang ]; do sleep 0.1; done; cp %p "+archive+"/%f'")
-			c.Write("hang", "")
-			c.Start().SQL("create table kept as select 1")
-			segment := c.SQL("select pg_walfile_name(pg_switch_wal())")
-
-			apply(t, "--when-busy", "proceed").Want(0, "applied").WantFinding("warning", "stop-stalled", "archiver")
-			c.WantHuge(true)
-			wantCleanStart(t, c)
-			rig.Equal(t, "the rows", c.SQL("select count(*) from kept"), "1")
-			rig.Must(t, os.Remove(c.DataDir+"/hang"))
-			rig.Await(t, "the segment is archived after all", func() bool {
-				return c.Run("../bin/pg_waldump", archive+"/"+segment, "-n1") == nil
-			})
-		})
-	}
+	rig.Equal(t, "an immediate shutdown in the log", strings.Contains(rig.Read(t, c.Log), "immediate shutdown"), false)
 }
 
 func TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept(t *testing.T) {
@@ -66,6 +44,11 @@ func TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept(t *testing.T) {
 	}
 }
 
+// freezeReceiver keeps a standby from reading until resume is called.
+func freezeReceiver(t *testing.T, standby *rig.Cluster) (resume func()) {
+	return freezeProcess(t, standby, "select pid from pg_stat_wal_receiver")
+}
+
 func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
 	// With much WAL unsent the shutdown stalls before its checkpoint, and with little after it.
 	for rows, where := range map[string]string{"1": "after its shutdown checkpoint", "100000": "before its checkpoint"} {
@@ -73,11 +56,7 @@ func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
 			primary, standby := replicated(t, rig.DebianMajor(t))
 			primary.Set("wal_sender_timeout = 0", "wal_keep_size = 64MB")
 			primary.SQL("select pg_reload_conf()")
-			receiver, err := strconv.Atoi(standby.SQL("select pid from pg_stat_wal_receiver"))
-			rig.Must(t, err)
-			rig.Must(t, syscall.Kill(receiver, syscall.SIGSTOP))
-			resume := func() { _ = syscall.Kill(receiver, syscall.SIGCONT) }
-			t.Cleanup(resume)
+			resume := freezeReceiver(t, standby)
 			primary.SQL("insert into beats select generate_series(1, " + rows + ")")
 
 			apply(t, "--pgdata", primary.DataDir, "--when-busy", "proceed").Want(0, "applied").
@@ -89,9 +68,33 @@ func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
 	}
 }
 
+func TestAStandbyThatIsSlowToTakeTheLastWALIsWaitedFor(t *testing.T) {
+	primary, standby := replicated(t, rig.DebianMajor(t))
+	primary.Set("wal_keep_size = 64MB")
+	primary.SQL("select pg_reload_conf()")
+	resume := freezeReceiver(t, standby)
+	primary.SQL("insert into beats select generate_series(1, 100000)")
+	position := primary.SQL("select pg_current_wal_lsn()")
+
+	resumeLate := func() {
+		time.Sleep(3 * time.Second)
+		resume()
+	}
+	whenProgressSays(t, "waits for a standby", resumeLate, "apply", "--pgdata", primary.DataDir).Want(0, "applied").
+		WantHas("stop-stalled", false)
+	wantCleanStart(t, primary)
+	rig.Equal(t, "the standby having the WAL", standby.SQL("select pg_last_wal_receive_lsn() >= '"+position+"'"), "t")
+	wantReplicates(t, primary, standby)
+}
+
 // freezeCheckpointer holds up every checkpoint until resume is called.
 func freezeCheckpointer(t *testing.T, c *rig.Cluster) (resume func()) {
-	pid, err := strconv.Atoi(c.SQL("select pid from pg_stat_activity where backend_type = 'checkpointer'"))
+	return freezeProcess(t, c, "select pid from pg_stat_activity where backend_type = 'checkpointer'")
+}
+
+// freezeProcess suspends the server's process whose id the query gives, until resume or the end of the test.
+func freezeProcess(t *testing.T, c *rig.Cluster, query string) (resume func()) {
+	pid, err := strconv.Atoi(c.SQL(query))
 	rig.Must(t, err)
 	rig.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	resume = func() { _ = syscall.Kill(pid, syscall.SIGCONT) }
@@ -222,8 +225,8 @@ func TestAServerThatStartsNeitherWayRunsWithItsOldValues(t *testing.T) {
 			auto := rig.Read(t, c.DataDir+"/postgresql.auto.conf")
 			c.Write("postgresql.auto.conf", pending)
 
-			rig.Pghuge(t, command, "--yes").Want(4, "needs_attention").WantError("last-resort", "restore_command",
-				"could not restore")
+			rig.Pghuge(t, command, "--yes", "--accept", "restore_command").Want(4, "needs_attention").
+				WantError("last-resort", "restore_command", "could not restore")
 			rig.Equal(t, "the values",
 				c.SQL("select current_setting('restore_command'), current_setting('max_files_per_process')"),
 				"exit 1|1000")

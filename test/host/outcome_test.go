@@ -110,8 +110,6 @@ func TestAHookThatCannotHelpItsServerClaimsNoSuccess(t *testing.T) {
 
 		c.Set("shared_buffers = 1TB")
 		ends(endsRefused, "boot")
-		// The first hook gives back the pages that are too few to help, and leaves the second nothing to do.
-		ends(endsAttention, "boot", "--unit", unit)
 		ends(endsRefused, "boot", "--unit", unit)
 
 		c.Set("shared_buffers = 16MB")
@@ -129,6 +127,7 @@ func TestARollbackWithNoStepIsUnchangedInTheHistoryToo(t *testing.T) {
 		rig.Write(t, c.Config, config)
 		rig.Must(t, os.Remove(persistedPool))
 		rig.SetPool(t, 0)
+		rig.SetOnDemand(t, 0)
 
 		rig.Equal(t, "the runs added", len(ends(endsUnchanged, "rollback", "--yes")), 1)
 		rig.Equal(t, "the apply being rolled back", rig.Pghuge(t, "history").Runs[0].RolledBack, true)

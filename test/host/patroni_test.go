@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/pghuge/pghuge/internal/parse"
 	"github.com/pghuge/pghuge/test/rig"
 )
 
@@ -57,4 +59,35 @@ func TestPatroniMembersThatCannotSimplyBeRestarted(t *testing.T) {
 	replica.StartPatroni("/replica")
 	replica.WantHuge(true)
 	rig.Equal(t, "the leader's postmaster", leader.PID(), leaderPID)
+}
+
+func TestWritersBehindPgBouncerAreHeldUntilTheNewLeaderTakesWrites(t *testing.T) {
+	rig.Real(t)
+	const home = "/var/lib/postgresql"
+	etcd := rig.StartEtcd(t)
+	leader := rig.NewMember(t, etcd, "a", true)
+	replica := rig.NewMember(t, etcd, "b", false, "pre_promote: /bin/sh "+home+"/pre-promote")
+	leader.SQL("create table orders (n int)")
+	entry := leader.Write("../leader.ini", fmt.Sprintf("shop = host=127.0.0.1 port=%d dbname=postgres\n", leader.Port))
+	pooler := rig.StartPgBouncer(t, "postgres", []string{"%include " + entry})
+
+	// This is the manual's script. The promotion is made to come after the old leader's return as a replica.
+	script := strings.NewReplacer("/etc/pgbouncer/leader.ini", entry, "dbname=shop", "dbname=postgres",
+		"-h /run/postgresql -p 6432", fmt.Sprintf("-h %s -p %d", pooler.Dir, pooler.Port),
+	).Replace(strings.Join(rig.ManualCommands(t, "patroni.md", "A switchover that writers do not notice"), "\n"))
+	rig.Write(t, home+"/lead-to", script+"\n")
+	rig.Write(t, home+"/pre-promote", fmt.Sprintf("until pg_isready -qh 127.0.0.1 -p %d; do sleep 0.1; done\n"+
+		"sleep 0.5\ndate +%%s%%N >%s/promoted\nsh %[2]s/lead-to 127.0.0.1 %d\n", leader.Port, home, replica.Port))
+	wantReplicates(t, leader.Cluster, replica.Cluster)
+	rig.Await(t, "the leader knows of its replica", func() bool {
+		return strings.Count(leader.Call("GET", "/cluster", ""), `"timeline":`) == 2
+	})
+
+	load := writers(t, pooler, "shop")
+	report := apply(t, "--cluster", "test/a", "--patroni-leader", "switchover").Want(0, "applied").WantHas("clients-not-held", false)
+	commits := wantUnnoticed(t, pooler, load)
+	rig.Equal(t, "the rows on the new leader", replica.SQL("select count(*) from orders"), fmt.Sprint(commits))
+	wantOutageCovers(t, report, time.Unix(0, parse.Int(strings.TrimSpace(rig.Read(t, home+"/promoted")))))
+	wantNothingHeld(t, pooler)
+	t.Logf("reported %.2f s; the writers waited %s", report.Restarts[0].OutageSeconds, load.Seen().LongestWait)
 }

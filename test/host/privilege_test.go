@@ -3,7 +3,6 @@ package host
 import (
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/pghuge/pghuge/test/rig"
@@ -65,12 +64,7 @@ func TestAStrangersServerNeitherCountsNorRuns(t *testing.T) {
 	stranger.Start()
 	// Loading this would fail, and so show that the stranger's server had been run.
 	stranger.Set("shared_buffers = 100GB", "shared_preload_libraries = planted")
-	contained := rig.NewCluster(t)
-	container := contained.Command("postgres")
-	container.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
-	rig.Must(t, container.Start())
-	defer func() { _, _ = container.Process.Signal(os.Interrupt), container.Wait() }()
-	rig.Await(t, "the container's server is up", func() bool { return contained.Run("psql", "-c", "select") == nil })
+	startContained(t, rig.NewCluster(t))
 
 	report := apply(t).Want(0, "applied").WantFinding("info", "other-owner").WantFinding("info", "in-container")
 	rig.Equal(t, "the clusters", len(report.Clusters), 1)

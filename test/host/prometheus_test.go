@@ -1,30 +1,19 @@
 package host
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/pghuge/pghuge/test/rig"
 )
 
-func promtool(t *testing.T) string {
-	for _, name := range []string{"promtool", rig.Tools() + "/promtool/bin/promtool"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	rig.Lacks(t, "promtool: scripts/setup.sh promtool installs it")
-	return ""
-}
-
 func TestPromtoolAcceptsTheRulesAndTheyFire(t *testing.T) {
-	rig.Sh(t, `cd "$2" && "$1" check rules pghuge.rules.yml && "$1" test rules testdata/alerts.yml`, promtool(t),
+	rig.Sh(t, `cd "$2" && "$1" check rules pghuge.rules.yml && "$1" test rules testdata/alerts.yml`, rig.Promtool(t),
 		rig.Repo()+"/packaging/prometheus")
 }
 
 func TestPromtoolAcceptsTheMetricsWhateverAClusterIsCalled(t *testing.T) {
-	tool := promtool(t)
+	tool := rig.Promtool(t)
 	rig.Real(t)
 	c := rig.NewCluster(t)
 	c.Move(`/var/lib/postgresql/a"b\c|d`)

@@ -191,8 +191,10 @@ func TestCtrlCEndsTheRewarmAndKeepsTheApply(t *testing.T) {
 	// Until this ends, no session in the database gets past its login.
 	const rename = "begin; alter database slow rename to slower; prepare transaction 'rename'"
 	c.SQL(rename)
+	old := c.PID()
 	run := rig.Command(t, nil, "apply", "--yes")
 	rig.Must(t, run.Start())
+	rig.Await(t, "the server is restarted", func() bool { return c.PID() != old && c.PID() != 0 })
 	rig.Await(t, "the re-warm has got to it", func() bool {
 		n, _ := strconv.Atoi(rig.Sh(t, "pgrep -cf '^postgres: postgres slow' || true"))
 		return n > 0

@@ -10,7 +10,7 @@ import (
 )
 
 func TestThePlannedCountStartsTheServerAndOneFewerDoesNot(t *testing.T) {
-	for major := 12; major <= 18; major++ {
+	for major := 12; major <= 19; major++ {
 		if rig.BinDir(major) == "" && (major == 14 || major == 16) {
 			continue // CI installs the others, and these run where they are found
 		}
@@ -25,6 +25,7 @@ func TestThePlannedCountStartsTheServerAndOneFewerDoesNot(t *testing.T) {
 			c.WantHuge(true)
 
 			c.Stop("fast")
+			rig.SetOnDemand(t, 0)
 			rig.SetPool(t, cluster.PagesNeeded-1)
 			if err := c.TryStart(); err == nil ||
 				!strings.Contains(err.Error(), "could not map anonymous shared memory") {
@@ -114,8 +115,8 @@ func TestTheWinningLinesDecideTheSizeAndTakeTheEdit(t *testing.T) {
 
 	c.Write("conf.d/size.conf", "shared_buffers = 32MB\n")
 	main, files := rig.Read(t, c.Config), c.Files()
-	report := apply(t).Want(0, "applied").WantSteps("pool file setting restart")
-	rig.Equal(t, "the edited file", report.Steps[2].Target, c.DataDir+"/postgresql.auto.conf")
+	report := apply(t).Want(0, "applied").WantSteps("pool on-demand file setting restart")
+	rig.Equal(t, "the edited file", report.Steps[3].Target, c.DataDir+"/postgresql.auto.conf")
 	rig.Equal(t, "postgresql.conf", rig.Read(t, c.Config), main)
 	c.WantHuge(true)
 	rollback(t).Want(0, "applied")

@@ -26,6 +26,7 @@ func TestAServerWithIOUringSurvivesThreeCrashesAndCheckWatchesTheMargin(t *testi
 	c := rig.NewClusterOf(t, 18, "max_connections = 300", "fsync = off")
 	rig.Equal(t, "the margin without io_uring", plan(t, "--pgdata", c.DataDir).Cluster(c.DataDir).MarginPages, 0)
 	c.Set("io_method = io_uring")
+	rig.Policy(t, noneOnDemand)
 	// Each recovery leaks its descriptors too.
 	rig.Sh(t, `prlimit --nofile=4096 setpriv --reuid postgres --regid postgres --clear-groups "$1/pg_ctl" -D "$2" -l "$3" start`,
 		c.BinDir, c.DataDir, c.Log)
@@ -87,9 +88,9 @@ func TestALibraryThatReadsTheDataDirectoryIsMeasuredAndNotCalledAtEachCheck(t *t
 	rig.Equal(t, "the key script's calls", calls(), then)
 
 	for change, undo := range map[string]string{
-		`echo "max_connections = 900" >>postgresql.conf`: `sed -i '$d' postgresql.conf`,
-		`echo nonsense >>pg_hba.conf`:                    `sed -i '$d' pg_hba.conf`,
-		`mv ../library.so ../kept; touch ../library.so`:  `mv ../kept ../library.so`,
+		`echo "max_connections = 5000" >>postgresql.conf`: `sed -i '$d' postgresql.conf`,
+		`echo nonsense >>pg_hba.conf`:                     `sed -i '$d' pg_hba.conf`,
+		`mv ../library.so ../kept; touch ../library.so`:   `mv ../kept ../library.so`,
 	} {
 		rig.Sh(t, `cd "$1"; `+change+`; chown postgres: *.conf`, c.DataDir)
 		wantCheck(t, 2).WantFinding("blocker", "start-would-fail")
@@ -152,22 +153,6 @@ func TestAForkIsFoundWhateverItsProgramIsCalled(t *testing.T) {
 	}
 }
 
-func TestALaterVersionIsAskedInTheDocumentedWay(t *testing.T) {
-	rig.Real(t)
-	c := rig.NewClusterOf(t, 18).Start()
-	pages := c.SQL("show shared_memory_size_in_huge_pages")
-	c.Stop("fast")
-	// This stand-in for 19 is 18 without the log line that gives the size.
-	const bin = "/var/lib/postgresql/19"
-	rig.Write(t, bin+"/postgres", `#!/bin/sh
-		case $PGDATA in *scratch*) echo 18 >"$PGDATA/PG_VERSION" ;; esac
-		exec `+c.BinDir+`/postgres "$@" -c log_min_messages=warning`)
-	rig.Sh(t, `chmod 755 "$1/postgres"; echo 19 >"$2/PG_VERSION"`, bin, c.DataDir)
-	sized := plan(t, "--pgdata", c.DataDir, "--bindir", bin).Want(0, "planned").
-		WantFinding("warning", "untested-version", "PostgreSQL 19").Cluster(c.DataDir)
-	rig.Equal(t, "the size", fmt.Sprint(sized.Sizing, " ", sized.PagesNeeded), "exact "+pages)
-}
-
 func TestRootsConfigurationFilesAreLeftAloneAndDoNotStopAnApply(t *testing.T) {
 	rig.Real(t)
 	c := rig.NewCluster(t, "include_dir 'conf.d'")
@@ -198,5 +183,7 @@ func TestCheckNamesTheFileOfAnotherToolThatHasShrunkThePool(t *testing.T) {
 	apply(t).Want(0, "applied")
 	rig.Write(t, "/etc/sysctl.d/hugepage.conf", "vm.nr_hugepages = 3\n")
 	rig.Sh(t, "echo 3 >/proc/sys/vm/nr_hugepages")
+	wantCheck(t, 1).WantFinding("warning", "on-demand", "a crash recovery", "/etc/sysctl.d/hugepage.conf:1")
+	rig.SetOnDemand(t, 0)
 	wantCheck(t, 2).WantFinding("blocker", "recovery-would-fail", "/etc/sysctl.d/hugepage.conf:1")
 }

@@ -71,7 +71,7 @@ func TestAStandbyThatDoesNotStreamAgainKeepsItsPrimaryUp(t *testing.T) {
 	pid := primary.PID()
 	standby.Write("postgresql.auto.conf", "primary_conninfo = 'host=/run/postgresql port=1'\n")
 	rig.Policy(t, "[restart]\ntimeout = \"2s\"")
-	apply(t).Want(4, "needs_attention").WantError("server-busy", "stream")
+	apply(t, "--accept", "primary_conninfo").Want(4, "needs_attention").WantError("service-lost", "stream", "could not connect")
 	rig.Equal(t, "the primary's postmaster", primary.PID(), pid)
 }
 

@@ -288,6 +288,11 @@ func TestWhatPgCtlclusterGivesUpOnIsRefused(t *testing.T) {
 		start()
 	}
 
+	t.Log("pg_ctlcluster would pass over a file that it cannot open")
+	rig.Sh(t, `chmod 0 "$1/environment"`, dir)
+	plan(t).WantFinding("warning", "restart-owed", dir+"/environment")
+	rig.Sh(t, `chmod 644 "$1/environment"`, dir)
+
 	t.Log("root would make the log directory again, but pghuge runs pg_ctlcluster as the owner")
 	rig.Must(t, os.Rename("/var/log/postgresql", "/var/log/kept"))
 	defer func() { rig.Must(t, os.Rename("/var/log/kept", "/var/log/postgresql")) }()

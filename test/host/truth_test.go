@@ -128,14 +128,14 @@ func TestAClusterThatIsDownIsNotCalledProtected(t *testing.T) {
 	}
 	apply(t).Want(0, "applied")
 	c.Stop("immediate")
-	wantCheck(t, 1).WantFinding("warning", "cluster-down")
+	wantCheck(t, 2).WantFinding("blocker", "cluster-down")
 	wantVerdict("unknown")
 	_, text, _ := rig.Text(t, "status")
 	rig.Equal(t, "the verdict in\n"+text, strings.Contains(text, "verdict: unknown"), true)
 
 	// A timer's run does not make an outage normal, and an operator's apply does.
 	rig.Pghuge(t, "boot").WantSuccess()
-	wantCheck(t, 1).WantFinding("warning", "cluster-down")
+	wantCheck(t, 2).WantFinding("blocker", "cluster-down")
 	apply(t).WantSuccess()
 	wantCheck(t, 0)
 	wantVerdict("protected")
@@ -146,7 +146,7 @@ func TestStatusSaysThatAClusterCouldNotStart(t *testing.T) {
 	c := rig.NewCluster(t)
 	apply(t, "--pgdata", c.DataDir).Want(0, "applied")
 	config := rig.Read(t, c.Config)
-	faults := []string{"shared_buffers = 24MB", "shared_preload_libraries = absent", "hba_file = '/absent'"}
+	faults := []string{"shared_buffers = 128MB", "shared_preload_libraries = absent", "hba_file = '/absent'"}
 	for _, verdict := range []string{"unknown", "protected"} {
 		for _, fault := range faults {
 			t.Log(fault)

@@ -29,6 +29,7 @@ func TestPghugeAndRealTunedAgreeOnWhoSetsThePoolLast(t *testing.T) {
 		rig.Lacks(t, "tuned, which `scripts/setup.sh tuned` unpacks")
 	}
 	c := running(t)
+	rig.Policy(t, noneOnDemand)
 	apply(t).WantSuccess()
 	need := rig.Pool(t)
 	const enabled = "/etc/systemd/system/multi-user.target.wants/tuned.service"

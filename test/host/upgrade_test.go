@@ -29,7 +29,7 @@ func released(t *testing.T) func(args ...string) rig.Report {
 
 func TestAPlanThatTheFirstReleaseSavedStillRuns(t *testing.T) {
 	release := released(t)
-	c := running(t)
+	c := running(t, "listen_addresses = '127.0.0.1'")
 	files, saved := c.Files(), t.TempDir()+"/plan.json"
 	for _, test := range []struct {
 		flags []string
@@ -60,7 +60,7 @@ func TestWhatTheFirstReleaseLeftOwedIsFinished(t *testing.T) {
 	files := filesOf(a, b)
 	release("apply", "--yes", "--no-restart").Want(0, "applied")
 	rig.Equal(t, "restart_pending", wantCheck(t, 1).RestartPending, true)
-	need := apply(t).Want(0, "applied").WantSteps("restart restart").Cluster(b.DataDir).PagesNeeded
+	need := apply(t).Want(0, "applied").WantSteps("on-demand file restart restart").Cluster(b.DataDir).PagesNeeded
 	wantCheck(t, 0)
 	rollback(t, "--pgdata", a.DataDir).Want(0, "applied")
 	wantReserved(t, need)

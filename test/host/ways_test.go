@@ -27,11 +27,11 @@ func wantWell(t *testing.T, clusters ...*rig.Cluster) {
 	}
 }
 
-// paste runs a fix's commands on a terminal, and says yes to a question.
+// paste runs a fix's commands as a user would: on a terminal, with sudo in front, and with a yes to a question.
 func paste(t *testing.T, fix rig.Fix) {
 	t.Helper()
 	for _, command := range fix.Commands() {
-		rig.Sh(t, `script -qec "$1" /dev/null <<<y`, command)
+		rig.Sh(t, `script -qec "$1" /dev/null <<<y`, rig.WithSudo(command))
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 func TestTheCronLineRestartsInTheWindowAndOnlyAsApproved(t *testing.T) {
 	c := running(t)
 	// The window is open, and restart.before keeps the restart owed until the file is there.
-	const allowed = "/var/lib/allowed"
+	const allowed = "/var/lib/postgresql/allowed"
 	now := time.Now().UTC()
 	window := now.Add(-time.Hour).Format("15:04-") + now.Add(time.Hour).Format("15:04 UTC")
 	rig.Write(t, "/var/lib/window.toml", "[restart]\nwindow = '"+window+"'\nbefore = ['test', '-e', '"+allowed+"']\n")
@@ -44,4 +44,15 @@ func TestTheCronLineRestartsInTheWindowAndOnlyAsApproved(t *testing.T) {
 	rig.Equal(t, "the exit code after a reload", cron(), "0")
 	c.WantHuge(true)
 	rig.Pghuge(t, "check").WantHas("restart-held", false).WantHas("restart-owed", false)
+}
+
+func TestAPlainApplyKeepsTheWindowOfAScheduledRestart(t *testing.T) {
+	c := running(t)
+	pid, now := c.PID(), time.Now().UTC()
+	window := now.Add(2*time.Hour).Format("15:04-") + now.Add(3*time.Hour).Format("15:04 UTC")
+	apply(t, "--window", window).Want(0, "applied")
+	apply(t, "--detailed-exitcode").Want(3, "unchanged").WantFinding("warning", "restart-owed", window, "It is due")
+	rig.Equal(t, "the postmaster", c.PID(), pid)
+	apply(t, "--window", "any", "--detailed-exitcode").Want(0, "applied")
+	c.WantHuge(true)
 }

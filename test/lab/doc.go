@@ -9,9 +9,11 @@
 //		vm.Run("grep -x 8 /proc/sys/vm/nr_hugepages")
 //	}
 //
+// [StartContainer] runs the same system under systemd-nspawn, at native speed and on the host's kernel.
+//
 // The host needs root and scripts/setup-vm.sh. The image is built on first use from the scripts
 // in recipe/ and kept in /var/cache/pghuge-lab, or in $PGHUGE_LAB_DIR. Delete that directory
-// to get newer Debian packages, or the gigabyte that each older recipe's image takes.
+// to get newer Debian packages, or the gigabytes that each older recipe's image takes.
 //
 // Start is cheap, as it restores a snapshot. Boots are not, so let one serve several checks.
 //

@@ -70,15 +70,7 @@ func (g *guest) awaitBoot() error {
 	if g.shell, err = dialShell(g.image, g.qemu.sshPort); err != nil {
 		return err
 	}
-	result, err := g.shell.exec("systemctl is-system-running --wait", nil)
-	if err != nil {
-		return fmt.Errorf("cannot wait for systemd: %w", err)
-	}
-	// A failed unit is for the test to judge: it may be the very thing under test.
-	if state := strings.TrimSpace(result.Stdout); state != "running" && state != "degraded" {
-		return fmt.Errorf("systemd is %q after the boot: %s", state, result.Stderr)
-	}
-	return nil
+	return g.shell.awaitSystemd()
 }
 
 // resume powers the machine on with its memory from a snapshot.
@@ -100,10 +92,8 @@ func (g *guest) resume(memory string) (err error) {
 
 // shutDown lets systemd stop the machine.
 func (g *guest) shutDown() error {
-	// The shutdown may take the connection or the command with it, so only a refusal is a failure.
-	result, _ := g.shell.exec("systemctl start --no-block --job-mode=replace-irreversibly poweroff.target", nil)
-	if result.Code > 0 && result.Code < 128 {
-		return fmt.Errorf("cannot shut the guest down: %s", result.Stderr)
+	if err := g.shell.beginShutdown("poweroff.target"); err != nil {
+		return err
 	}
 	g.hangUp()
 	if err := g.qemu.awaitExit(); err != nil {

@@ -14,7 +14,7 @@ import (
 //go:embed recipe/*.sh
 var recipe embed.FS
 
-// Files that recipe/disk.sh leaves in an image.
+// Files that every image has.
 const (
 	clientKeyFile = "client_key"
 	hostKeyFile   = "host_key"
@@ -38,32 +38,49 @@ func (img image) kernelArgs(cmdline string) []string {
 }
 
 // checkHost names what the host lacks, before a build fails halfway for want of it.
-func checkHost() error {
+func checkHost(programs ...string) error {
 	if os.Geteuid() != 0 {
-		return errors.New("the VM lab needs root, to install a Debian system into its image")
+		return errors.New("the lab needs root, to install a Debian system into its image")
 	}
-	for _, need := range []string{qemuBinary, "qemu-img", "mmdebstrap", "sfdisk", "mke2fs", "ssh-keygen", "unshare"} {
+	for _, need := range append(programs, "mmdebstrap", "ssh-keygen", "unshare") {
 		if _, err := exec.LookPath(need); err != nil {
-			return fmt.Errorf("the VM lab needs %s: run scripts/setup-vm.sh", need)
+			return fmt.Errorf("the lab needs %s: run scripts/setup-vm.sh", need)
 		}
-	}
-	if _, err := os.Stat(ovmfCode); err != nil {
-		return fmt.Errorf("the VM lab needs UEFI firmware: run scripts/setup-vm.sh: %w", err)
 	}
 	return nil
 }
 
-// ensureImage returns the image of the current recipe, and builds it if the cache has none.
-func ensureImage(cache string, logf logFunc) (image, error) {
-	scripts, err := readScripts(recipe, "recipe/*")
+// ensureTree returns an image that has the root file system as a directory, and builds it if the cache has none.
+func ensureTree(cache string, logf logFunc) (image, error) {
+	scripts, err := readScripts(recipe, "recipe/rootfs.sh", "recipe/tree.sh", "recipe/configure.sh")
 	if err != nil {
 		return "", err
 	}
-
-	dir := filepath.Join(cache, cacheKey("image", fmt.Sprint(scripts))) // fmt sorts a map's keys
+	dir := filepath.Join(cache, cacheKey("tree", fmt.Sprint(scripts))) // fmt sorts a map's keys
 	err = buildOnce(dir, func(partial string) error {
 		logf("building %s, which takes a few minutes", dir)
-		return buildImage(image(partial), scripts, logf)
+		return runScripts(image(partial), scripts, logf, "rootfs.sh", "tree.sh")
+	})
+	if err != nil {
+		return "", fmt.Errorf("cannot build the lab's tree: %w", err)
+	}
+	return image(dir), nil
+}
+
+// ensureImage returns the image that has that tree on a disk, and builds it if the cache has none.
+func ensureImage(cache string, logf logFunc) (image, error) {
+	tree, err := ensureTree(cache, logf)
+	if err != nil {
+		return "", err
+	}
+	scripts, err := readScripts(recipe, "recipe/disk.sh", "recipe/first-boot.sh")
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, cacheKey("image", string(tree), fmt.Sprint(scripts)))
+	err = buildOnce(dir, func(partial string) error {
+		logf("building %s", dir)
+		return buildImage(image(partial), tree, scripts, logf)
 	})
 	if err != nil {
 		return "", fmt.Errorf("cannot build the lab's image: %w", err)
@@ -90,12 +107,19 @@ func readScripts(from fs.FS, patterns ...string) (map[string]string, error) {
 	return scripts, nil
 }
 
-// runScripts writes all the scripts into the image's directory, and runs the named ones there.
-func runScripts(img image, scripts map[string]string, logf logFunc, names ...string) error {
+func writeScripts(dir string, scripts map[string]string) error {
 	for name, script := range scripts {
-		if err := os.WriteFile(img.path(name), []byte(script), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(script), 0o644); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// runScripts writes all the scripts into the image's directory, and runs the named ones there.
+func runScripts(img image, scripts map[string]string, logf logFunc, names ...string) error {
+	if err := writeScripts(string(img), scripts); err != nil {
+		return err
 	}
 	for _, name := range names {
 		began := time.Now()
@@ -109,8 +133,11 @@ func runScripts(img image, scripts map[string]string, logf logFunc, names ...str
 	return nil
 }
 
-func buildImage(img image, scripts map[string]string, logf logFunc) error {
-	if err := runScripts(img, scripts, logf, "rootfs.sh", "disk.sh"); err != nil {
+func buildImage(img, tree image, scripts map[string]string, logf logFunc) error {
+	if err := os.Symlink(string(tree), img.path("tree")); err != nil {
+		return err
+	}
+	if err := runScripts(img, scripts, logf, "disk.sh"); err != nil {
 		return err
 	}
 	began := time.Now()

@@ -15,8 +15,12 @@ type process struct {
 	err    error // set before exited is closed
 }
 
+// startProcess arranges that, unless cmd has a parent-death signal of its own.
 func startProcess(cmd *exec.Cmd) (*process, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if cmd.SysProcAttr == nil {
+		// The scheduler shares the processors out by session, and each backend of the tests beside a guest has its own.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true}
+	}
 	p := &process{cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {

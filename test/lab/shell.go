@@ -24,18 +24,21 @@ type Result struct {
 type shell struct{ client *ssh.Client }
 
 func dialShell(img image, port int) (*shell, error) {
-	config, err := clientConfig(img)
+	conn, err := net.Dial("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 	if err != nil {
 		return nil, err
 	}
-	address := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
-	conn, err := net.Dial("tcp", address)
+	return logIn(img, conn)
+}
+
+func logIn(img image, conn net.Conn) (*shell, error) {
+	config, err := clientConfig(img)
 	if err != nil {
 		return nil, err
 	}
 	watchdog := time.AfterFunc(bootTimeout, func() { _ = conn.Close() })
 	defer watchdog.Stop()
-	client, channels, requests, err := ssh.NewClientConn(conn, address, config)
+	client, channels, requests, err := ssh.NewClientConn(conn, "lab", config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot log in to the guest: %w", err)
 	}
@@ -104,6 +107,28 @@ func (s *shell) output(command string, stdin io.Reader) (string, error) {
 		err = fmt.Errorf("exit status %d: %s", result.Code, strings.TrimSpace(result.Stderr))
 	}
 	return result.Stdout, err
+}
+
+// awaitSystemd waits until systemd has finished starting up.
+func (s *shell) awaitSystemd() error {
+	result, err := s.exec("systemctl is-system-running --wait", nil)
+	if err != nil {
+		return fmt.Errorf("cannot wait for systemd: %w", err)
+	}
+	// A failed unit is for the test to judge: it may be the very thing under test.
+	if state := strings.TrimSpace(result.Stdout); state != "running" && state != "degraded" {
+		return fmt.Errorf("systemd is %q after the boot: %s", state, result.Stderr)
+	}
+	return nil
+}
+
+func (s *shell) beginShutdown(target string) error {
+	// The shutdown may take the connection or the command with it, so only a refusal is a failure.
+	result, _ := s.exec("systemctl start --no-block --job-mode=replace-irreversibly "+target, nil)
+	if result.Code > 0 && result.Code < 128 {
+		return fmt.Errorf("cannot shut the guest down: %s", result.Stderr)
+	}
+	return nil
 }
 
 func (s *shell) close() {

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 )
 
-// VM is one test's private guest. Its methods fail that test when the lab itself goes wrong.
+// VM is one test's private guest.
 type VM struct {
-	t        testing.TB
+	*Machine
 	guest    *guest
 	hardware hardware
 }
@@ -22,8 +21,12 @@ type VM struct {
 // Start waits while two other guests run on this machine, so a test must not start a second.
 func Start(t testing.TB, opts ...Option) *VM {
 	t.Helper()
-	vm := &VM{t: t, hardware: defaultHardware().with(opts)}
-	vm.must(checkHost())
+	vm := &VM{hardware: defaultHardware().with(opts)}
+	vm.Machine = &Machine{t: t, shell: vm.shell}
+	vm.must(checkHost(qemuBinary, "qemu-img", "sfdisk", "mke2fs"))
+	if _, err := os.Stat(ovmfCode); err != nil {
+		t.Fatalf("the lab needs UEFI firmware: run scripts/setup-vm.sh: %v", err)
+	}
 	cache, err := cacheDir()
 	vm.must(err)
 
@@ -68,34 +71,6 @@ func (vm *VM) create(img image, dir, baseDisk string) {
 		}
 		vm.must(os.RemoveAll(dir))
 	})
-}
-
-// Run runs script as root with "bash -euo pipefail" and returns its standard output, less the
-// final newlines, as $(...) would. It fails the test unless the script exits 0.
-func (vm *VM) Run(script string) string {
-	vm.t.Helper()
-	result := vm.Try(script)
-	if result.Code != 0 {
-		vm.t.Fatalf("the script above exited with status %d", result.Code)
-	}
-	return strings.TrimRight(result.Stdout, "\n")
-}
-
-// Try is Run for a script that may fail. The output in its result is untouched.
-//
-// Both wait until the script's output is closed, so redirect that of background processes.
-func (vm *VM) Try(script string) Result {
-	vm.t.Helper()
-	began := time.Now()
-	result, err := vm.shell().exec(bash(script), nil)
-	outcome := fmt.Sprintf("exit %d", result.Code)
-	if err != nil {
-		outcome = "no exit status"
-	}
-	vm.t.Logf("$ %s\n%s%s(%s, %s)", strings.TrimSpace(script),
-		prefixLines("| ", result.Stdout), prefixLines("! ", result.Stderr), outcome, since(began))
-	vm.must(err)
-	return result
 }
 
 // Reboot shuts the guest down cleanly and then does what Boot does.
@@ -156,19 +131,4 @@ func (vm *VM) shell() *shell {
 		vm.t.Fatal("the guest is off: call Boot first")
 	}
 	return vm.guest.shell
-}
-
-func (vm *VM) must(err error) {
-	vm.t.Helper()
-	if err != nil {
-		vm.t.Fatal(err)
-	}
-}
-
-func prefixLines(prefix, text string) string {
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		out.WriteString(prefix + strings.TrimSuffix(line, "\n") + "\n")
-	}
-	return out.String()
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
 	"github.com/pghuge/pghuge/test/rig"
 )
 
@@ -92,10 +92,10 @@ func TestOptionsReachPghugeAsText(t *testing.T) {
 	vars := map[string]any{
 		"pghuge_clusters": []string{"--all", "17/main"}, "pghuge_pgdata": []string{"/srv/my $HOME; `id` *"},
 		"pghuge_page_size": "1GB", "pghuge_at_boot": true, "pghuge_no_restart": true, "pghuge_patroni_leader": "restart",
-		"pghuge_when_busy": "proceed", "pghuge_reason": "--all CHG-7: it's $HOME",
+		"pghuge_when_busy": "proceed", "pghuge_accept": []string{"$libdir/x", "port"}, "pghuge_reason": "--all CHG-7: it's $HOME",
 	}
 	const common = "--json|--yes|--cluster=--all|--cluster=17/main|--pgdata=/srv/my $HOME; " +
-		"`id` *|--no-restart|--patroni-leader=restart|--when-busy=proceed|--reason=--all CHG-7: it's $HOME|"
+		"`id` *|--no-restart|--patroni-leader=restart|--when-busy=proceed|--accept=$libdir/x|--accept=port|--reason=--all CHG-7: it's $HOME|"
 	for state, want := range map[string]string{"present": "apply|" + common + "--at-boot|--page-size=1GB|",
 		"absent": "rollback|--all|" + common} {
 		vars["pghuge_state"] = state
@@ -146,9 +146,9 @@ func TestThePolicyIsWrittenAsTextAndOnlyIfValid(t *testing.T) {
 		},
 	})).WantExit(0).WantText("hedroom", "headroom must be a mapping")
 
-	policy, err := policies.Parse([]byte(rig.Read(t, c.Dir+"/pghuge.toml")))
+	policy, err := config.Parse([]byte(rig.Read(t, c.Dir+"/pghuge.toml")))
 	rig.Must(t, err)
-	rig.Equal(t, "the cluster", policy.Clusters[0], policies.ClusterPolicy{Name: name, Skip: true})
+	rig.Equal(t, "the cluster", policy.Clusters[0], config.ClusterPolicy{Name: name, Skip: true})
 	rig.Equal(t, "max_memory_percent", policy.MaxMemoryPercent, 70)
 	rig.Equal(t, "edit_config", policy.EditConfig, false)
 	rig.Equal(t, "the owner", policy.Owners[0], "pgsql")

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/pghuge/pghuge/policies"
+	"github.com/pghuge/pghuge/policies/config"
 	"github.com/pghuge/pghuge/test/rig"
 )
 
@@ -15,10 +15,10 @@ func TestTheExamplePolicyShowsTheDefaults(t *testing.T) {
 	rig.Equal(t, "there are settings to uncomment", uncommented != shipped, true)
 
 	for name, text := range map[string]string{"as shipped": shipped, "uncommented": uncommented} {
-		policy, err := policies.Parse([]byte(text))
+		policy, err := config.Parse([]byte(text))
 		rig.Must(t, err)
-		if !reflect.DeepEqual(policy, policies.Default()) {
-			t.Errorf("%s it is\n%+v, want\n%+v", name, policy, policies.Default())
+		if !reflect.DeepEqual(policy, config.Default()) {
+			t.Errorf("%s it is\n%+v, want\n%+v", name, policy, config.Default())
 		}
 	}
 }

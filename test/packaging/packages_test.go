@@ -69,13 +69,14 @@ func wantParts(t *testing.T, what, text string, parts ...string) {
 }
 
 func TestChecksumsCoverEveryPackage(t *testing.T) {
-	rig.Equal(t, "the good sums", rig.Sh(t, `cd "$1"; sha256sum --check SHA256SUMS | grep -c OK`, dist), "6")
+	rig.Equal(t, "the good sums", rig.Sh(t, `cd "$1"; sha256sum --check SHA256SUMS | grep -c OK`, dist), "8")
 }
 
 func TestEveryPackageHoldsEverything(t *testing.T) {
 	t.Parallel()
 	want := []string{"share/pghuge/pghuge.example.toml", "share/man/man8/pghuge.8.gz",
 		"share/bash-completion/completions/pghuge", "share/man/man5/pghuge.toml.5.gz", "share/doc/pghuge/findings.md",
+		"share/doc/pghuge/CHANGELOG.md*", "share/pghuge/minor-upgrade/policy-rc.d",
 		"share/zsh/*/_pghuge", "share/fish/vendor_completions.d/pghuge.fish",
 		"lib/dracut/modules.d/99pghuge/module-setup.sh", "lib/dracut/dracut.conf.d/50-pghuge.conf",
 		"lib/systemd/system-preset/80-pghuge.preset", "lib/systemd/system/postgresql@.service.d/pghuge-upgrade.conf"}
@@ -116,6 +117,11 @@ func TestEveryPackageHoldsEverything(t *testing.T) {
 			for _, module := range info.Deps {
 				linked = append(linked, module.Path+" "+module.Version)
 			}
+			arch := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}[machine]
+			sbom := rig.Read(t, built(t, "*-"+arch+".cdx.json"))
+			for _, module := range info.Deps {
+				wantParts(t, "the SBOM", sbom, "pkg:golang/"+module.Path+"@")
+			}
 			wantParts(t, "the notices", rig.Sh(t, `zcat -f "$1"/share/doc/pghuge/*`, usr), linked...)
 		})
 	}
@@ -134,6 +140,11 @@ func TestPresetsEnableOnlyTheGuard(t *testing.T) {
 			`systemctl --quiet --root "$1" preset-all 2>/dev/null; find "$1/etc" -type l -printf '%f\n'`, tree),
 			"pghuge-guard.service")
 	}
+}
+
+func TestTheMaintainerIsWhoeverBuilds(t *testing.T) {
+	Need(t, "dpkg-deb")
+	rig.Equal(t, "the maintainer", rig.Sh(t, `dpkg-deb --field "$1" Maintainer`, built(t, "*_amd64.deb")), builderName+" <"+builderAddress+">")
 }
 
 func TestLintianFindsNoError(t *testing.T) {
@@ -212,11 +223,11 @@ func TestVersionsRiseForDpkgAndRPM(t *testing.T) {
 	dir := t.TempDir()
 	versions := strings.Fields(rig.Sh(t, `cd "$1"; install -D "$2/scripts/version.sh" scripts/version.sh
 		commit() { git -c user.name=test -c user.email=test@example.org commit --quiet --allow-empty -m test; }
-		scripts/version.sh
+		next() { echo 1.1.0 >VERSION; }
+		echo 1.0.0 >VERSION
 		git init --quiet
-		for step in commit commit 'git tag v1.0.0-rc1' commit 'git tag v1.0.0' commit; do $step; scripts/version.sh; done`, dir, rig.Repo()))
-	rig.Equal(t, "the release candidate", versions[3], "1.0.0~rc1")
-	rig.Equal(t, "the release", versions[5], "1.0.0")
+		for step in commit commit 'git tag v1.0.0' commit next commit 'git tag v1.1.0'; do $step; scripts/version.sh; done`, dir, rig.Repo()))
+	rig.Equal(t, "the releases", versions[2]+" "+versions[6], "1.0.0 1.1.0")
 	for i := range versions[1:] {
 		rig.Sh(t, `dpkg --validate-version "$2"; dpkg --compare-versions "$1" lt "$2"
 			test "$(rpm --eval "%[v\"$1\" < v\"$2\"]")" = 1`, versions[i], versions[i+1])

@@ -16,9 +16,12 @@ import (
 	"github.com/pghuge/pghuge/test/rig"
 )
 
+// lintian takes the address of a machine's root for an error.
+const builderName, builderAddress = "Test Build", "build@example.org"
+
 // Build runs `make package` into dir, with variables such as "ARCHES=amd64".
 func Build(dir string, variables ...string) error {
-	args := append([]string{"-C", rig.Repo(), "package", "DIST=" + dir}, variables...)
+	args := append([]string{"-C", rig.Repo(), "package", "DIST=" + dir, "DEBFULLNAME=" + builderName, "DEBEMAIL=" + builderAddress}, variables...)
 	if out, err := exec.Command("make", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("make package: %w\n%s", err, out)
 	}

@@ -5,7 +5,6 @@ package packaging
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,24 +15,7 @@ import (
 
 // insideSandbox reports whether the test is in scripts/sandbox.sh. If it is not, this has run it there.
 func insideSandbox(t *testing.T) bool {
-	if os.Getenv("PGHUGE_SANDBOX") != "" {
-		rig.Real(t)
-		return true
-	}
-	t.Parallel()
-	if os.Geteuid() != 0 {
-		rig.Lacks(t, "root")
-	}
-	cmd := exec.Command(rig.Repo()+"/scripts/sandbox.sh", os.Args[0], "-test.v", "-test.timeout=5m",
-		"-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), distVariable+"="+dist)
-	out, err := cmd.CombinedOutput()
-	t.Logf("%s", out)
-	rig.Must(t, err)
-	if strings.Contains(string(out), "--- SKIP") {
-		t.SkipNow()
-	}
-	return false
+	return rig.InOwnSandbox(t, distVariable+"="+dist)
 }
 
 // sharedLog is written by every server, so that the order of its lines is the order of events.
@@ -100,6 +82,27 @@ func TestARealStandbyMovesBeforeItsPrimaryAndBack(t *testing.T) {
 	c.Play(rolling).WantChanged(0)
 	rig.Equal(t, "what the servers logged", takeEvents(t), "")
 
+	primary.Set("max_connections = 120", "shared_buffers = 64MB")
+	standby.Set("max_connections = 120", "shared_buffers = 64MB")
+	c.Play(rolling, "-e", "pghuge_state=restarted").WantChanged(2)
+	rig.Equal(t, "what the servers logged for a rolling restart", takeEvents(t), order)
+	rig.Equal(t, "the primary's limit", primary.SQL("show max_connections"), "120")
+	primary.WantHuge(true)
+
+	rig.Write(t, c.Dir+"/handler.yml", `
+- hosts: postgresql
+  gather_facts: false
+  serial: 1
+  tasks:
+    - lineinfile: {path: "{{ pghuge_pgdata[0] }}/postgresql.conf", line: "{{ 'shared_buffers = 32MB' if 'standby' in pghuge_pgdata[0] else 'work_mem = 5MB' }}"}
+      notify: Restart PostgreSQL
+  handlers:
+    - name: Restart PostgreSQL
+      pghuge.postgresql.pghuge: {state: restarted, pgdata: "{{ pghuge_pgdata }}", executable: "{{ pghuge_executable }}"}
+`)
+	c.Play("handler.yml").WantChanged(3)
+	rig.Equal(t, "what the servers logged for the handler", takeEvents(t), "stop:x-standby streams:x-standby")
+
 	c.Play(rolling, "-e", "pghuge_state=absent").WantChanged(2)
 	rig.Equal(t, "what the servers logged", takeEvents(t), order)
 	primary.WantHuge(false)
@@ -142,11 +145,11 @@ func TestARealStandbyThatIsNotReadyKeepsItsPrimaryUntouched(t *testing.T) {
 	standby.SQL("select pg_wal_replay_pause()")
 	config := rig.Read(t, primary.Config)
 	c.Play(rolling, `--extra-vars={"pghuge_policy": {"restart": {"timeout": "1s"}}}`).WantExit(2).
-		WantText("still owes a restart, so the play stops here")
+		WantText("still has a restart pending, so the play stops here")
 	rig.Equal(t, "what the servers logged", takeEvents(t), "")
 	rig.Equal(t, "the primary's settings", rig.Read(t, primary.Config), config)
 
-	// A restart that the policy forbids is owed on purpose.
+	// A restart that the policy forbids is pending on purpose.
 	c.Play(rolling, `--extra-vars={"pghuge_policy": {"restart": {"mode": "never"}}}`).WantChanged(2)
 	rig.Equal(t, "what the servers logged", takeEvents(t), "")
 }
@@ -166,4 +169,29 @@ func TestRealHostsThatEachCarryAPrimaryAndAStandby(t *testing.T) {
 	for _, cluster := range []*rig.Cluster{xPrimary, xStandby, yPrimary, yStandby} {
 		cluster.WantHuge(true)
 	}
+}
+
+func TestARealPrimaryRaisesALimitOnlyOnceItsStandbyRunsWithEnough(t *testing.T) {
+	if !insideSandbox(t) {
+		return
+	}
+	primary, standby := startPair(t, "x", "standby")
+	c := controllerOf(t, []*rig.Cluster{primary}, []*rig.Cluster{standby})
+	// The primary's host does not see the standby's files, and keeps a journal of its own.
+	apart := c.Dir + "/pghuge-apart"
+	rig.Write(t, apart, fmt.Sprintf("#!/bin/sh\nexec unshare --mount sh -c 'mount -t tmpfs apart %s && exec \"$@\"' sh %s/usr/bin/pghuge "+
+		"--state-dir /var/lib/pghuge-apart \"$@\"\n", standby.DataDir, unpack(t, "*_amd64.deb")))
+	rig.Must(t, os.Chmod(apart, 0o755))
+	rig.Write(t, c.Dir+"/host_vars/db0.yml", "pghuge_executable: "+apart)
+
+	primary.Set("max_connections = 120")
+	standby.Set("max_connections = 110")
+	c.Play(rolling).WantExit(2).WantText("still has a restart pending, so the play stops here").WantText("--accept max_connections")
+	rig.Equal(t, "what the servers logged", takeEvents(t), "stop:x-standby streams:x-standby")
+
+	primary.Set("max_connections = 110")
+	c.Play(rolling).WantExit(0)
+	rig.Equal(t, "what the servers logged", takeEvents(t), "stop:x-primary streams:x-standby")
+	rig.Equal(t, "the primary's limit", primary.SQL("show max_connections"), "110")
+	primary.WantHuge(true)
 }

@@ -137,3 +137,36 @@ for arguments in json.loads(sys.argv[1]):
 		})
 	}
 }
+
+func TestARaisedLimitIsAcceptedOnlyWhereEveryStandbyHasEnough(t *testing.T) {
+	t.Parallel()
+	// A server is its role, its max_connections now and at the next start, and how many follow it from elsewhere.
+	server := func(host, role string, now, next, followers int) map[string]any {
+		return map[string]any{"item": host, "clusters": []any{map[string]any{"data_dir": "/d", "running": true,
+			"replication": map[string]any{
+				"role": role, "system_identifier": "1", "streaming": true, "standbys_elsewhere": followers,
+				"limits": map[string]int{"max_connections": now}, "next_limits": map[string]int{"max_connections": next},
+			}}}}
+	}
+	primary := server("a", "primary", 100, 200, 1)
+	enough := server("b", "standby", 200, 200, 0)
+	cases := []struct {
+		name, want string
+		checks     []any
+	}{
+		{"enough", "max_connections", []any{primary, enough}},
+		{"enough only in its files", "", []any{primary, server("b", "standby", 100, 200, 0)}},
+		{"a standby outside the play", "", []any{server("a", "primary", 100, 200, 2), enough}},
+		{"a cascade", "max_connections", []any{primary, server("c", "standby", 300, 300, 1), enough}},
+		{"a cascade that leaves the play", "", []any{primary, server("b", "standby", 200, 200, 1)}},
+		{"another cluster lowers it", "", []any{primary, server("a", "primary", 100, 10, 0), enough}},
+		{"a host that was not asked", "", []any{primary, map[string]any{"item": "b", "skipped": true}}},
+	}
+	Need(t, "/usr/bin/python3")
+	for _, c := range cases {
+		text, err := json.Marshal(c.checks)
+		rig.Must(t, err)
+		rig.Equal(t, c.name, rig.Sh(t, `cd "$1"; /usr/bin/python3 -B -c "$2" "$3"`, rig.Repo()+"/packaging/ansible/plugins/filter",
+			"import json, sys, covered_limits; print(*covered_limits.covered_limits(json.loads(sys.argv[1]), 'a', []))", string(text)), c.want)
+	}
+}

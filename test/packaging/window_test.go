@@ -16,5 +16,5 @@ func TestRemovingTheDebTakesTheWindowTimerAndAnUpgradeDoesNot(t *testing.T) {
 		return rig.Sh(t, `DPKG_ROOT=$1 sh "$2/packaging/deb/postrm.sh" "$3"; find "$1" -type f | wc -l`, root, rig.Repo(), action)
 	}
 	rig.Equal(t, "the files after an upgrade", left("upgrade"), "3")
-	rig.Equal(t, "the files after a removal", left("remove"), "0")
+	rig.Equal(t, "the files after a removal", left("remove"), "pghuge: warning: a restart was scheduled, and will not happen.\n0")
 }

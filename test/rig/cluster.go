@@ -2,7 +2,10 @@ package rig
 
 import (
 	"cmp"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/user"
@@ -20,8 +23,9 @@ func Tools() string { return cmp.Or(os.Getenv("PGHUGE_TOOLS"), "/opt/pghuge-test
 func BinDir(major int) string {
 	for _, dir := range []string{fmt.Sprintf("/usr/lib/postgresql/%d/bin", major),
 		fmt.Sprintf("%s/postgresql-%d/bin", Tools(), major)} {
-		if _, err := os.Stat(dir + "/postgres"); err == nil {
-			return dir
+		// An unpacked Debian package has a link there, and /proc shows the path behind it.
+		if program, err := filepath.EvalSymlinks(dir + "/postgres"); err == nil {
+			return filepath.Dir(program)
 		}
 	}
 	return ""
@@ -44,6 +48,8 @@ type Cluster struct {
 	Port                         int
 	// User owns it.
 	User string
+	// Role and Database are those of the test's own logins. Both are postgres unless they are set.
+	Role, Database string
 
 	t testing.TB
 }
@@ -64,11 +70,7 @@ func NewClusterOf(t testing.TB, major int, settings ...string) *Cluster {
 	if c.BinDir == "" {
 		Lacks(t, fmt.Sprintf("PostgreSQL %d: scripts/setup.sh majors installs it", major))
 	}
-	template := fmt.Sprintf("/var/lib/templates/%d", major)
-	if _, err := os.Stat(template); err != nil {
-		Sh(t, "install -d -o postgres /var/lib/templates")
-		Must(t, c.Run("initdb", "--no-sync", "--auth=trust", "--locale=C", "--wal-segsize=1", "-D", template))
-	}
+	template := c.template(major)
 	c.Log = fmt.Sprintf("/var/log/postgresql/%d.log", c.Port)
 	c.DataDir = fmt.Sprintf("/var/lib/postgresql/c%d", c.Port)
 	c.Config = c.DataDir + "/postgresql.conf"
@@ -82,6 +84,26 @@ func NewClusterOf(t testing.TB, major int, settings ...string) *Cluster {
 		Must(t, os.RemoveAll(c.DataDir))
 	})
 	return c
+}
+
+// templatesVariable names a directory in which the sandboxes of one run share what initdb has made.
+const templatesVariable = "PGHUGE_TEST_TEMPLATES"
+
+// template returns a new data directory to copy, and makes it on first use.
+func (c *Cluster) template(major int) string {
+	templates := cmp.Or(os.Getenv(templatesVariable), "/var/lib/templates")
+	template := fmt.Sprintf("%s/%d", templates, major)
+	if _, err := os.Stat(template); err == nil {
+		return template
+	}
+	Sh(c.t, `install -d -o postgres "$1"`, templates)
+	// Another sandbox may be making it too, and the first to finish wins.
+	partial := template + "-" + rand.Text()
+	Must(c.t, c.Run("initdb", "--no-sync", "--auth=trust", "--locale=C", "--wal-segsize=1", "-D", partial))
+	if err := os.Rename(partial, template); !errors.Is(err, fs.ErrExist) {
+		Must(c.t, err)
+	}
+	return template
 }
 
 // Move gives the stopped cluster another data directory.
@@ -112,7 +134,10 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(c.BinDir, program), args...)
 	cmd.Dir = "/"
 	cmd.Env = []string{"PATH=/usr/bin:/bin", "PGDATA=" + c.DataDir, "PGHOST=/run/postgresql",
-		fmt.Sprint("PGPORT=", c.Port), "PGUSER=postgres", "TEST_MARK=kept"}
+		fmt.Sprint("PGPORT=", c.Port), "PGUSER=" + cmp.Or(c.Role, "postgres"), "TEST_MARK=kept"}
+	if c.Database != "" {
+		cmd.Env = append(cmd.Env, "PGDATABASE="+c.Database)
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
 	return cmd
 }

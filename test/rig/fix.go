@@ -16,9 +16,20 @@ type Fix struct {
 // Fix finds the first blocker with this id.
 func (r Report) Fix(id string) Fix {
 	r.t.Helper()
-	i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.ID == id && f.Severity == "blocker" })
+	return r.fixOf("blocker", id)
+}
+
+// Warning is Fix for a warning of check's.
+func (r Report) Warning(id string) Fix {
+	r.t.Helper()
+	return r.fixOf("warning", id)
+}
+
+func (r Report) fixOf(severity, id string) Fix {
+	r.t.Helper()
+	i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.ID == id && f.Severity == severity })
 	if i < 0 || r.Code == 0 {
-		r.fail("want to be stopped by the blocker %s", id)
+		r.fail("want to be stopped by the %s %s", severity, id)
 	}
 	r.t.Logf("%s: %s\nFix: %s", id, r.Findings[i].Message, r.Findings[i].Fix)
 	return Fix{r.Findings[i], r.t}
@@ -50,15 +61,25 @@ func (f Fix) match(text, words string) []string {
 	return match[1:]
 }
 
-// Commands lists what the fix has in backticks. There must be something.
+// Commands lists what the fix has in backticks, but for a rescue that it offers first. There must be something.
 func (f Fix) Commands() []string {
 	f.t.Helper()
 	f.Says("`*`")
-	return inBackticks(f.Fix)
+	if _, cure, offersRescue := strings.Cut(f.Fix, "on small pages. Or: "); offersRescue {
+		return inBackticks(f.t, cure)
+	}
+	return inBackticks(f.t, f.Fix)
 }
 
-func inBackticks(text string) (commands []string) {
+// simpleCommand has no shell syntax outside quotes, so that a sudo in front covers all of it.
+var simpleCommand = regexp.MustCompile(`^([^'"\\&|;<>$()]|'[^']*'|\\')+$`)
+
+func inBackticks(t testing.TB, text string) (commands []string) {
+	t.Helper()
 	for _, match := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(text, -1) {
+		if !simpleCommand.MatchString(match[1]) {
+			t.Fatalf("a sudo in front would not cover all of %q", match[1])
+		}
 		commands = append(commands, match[1])
 	}
 	return commands

@@ -43,6 +43,11 @@ type Workload struct {
 	Think time.Duration
 	// Interval, if set, is how often each client has a transaction due. One that is a Tick late is left out.
 	Interval time.Duration
+	// Send, if set, runs a transaction in place of one Exec. Reconnect gives each transaction a connection of its own.
+	Send      func(ctx context.Context, conn *pgconn.PgConn, transaction string) error
+	Reconnect bool
+	// Acknowledged, if set, is told of each transaction that its client saw commit.
+	Acknowledged func(transaction string)
 }
 
 // Start returns once each client has committed.
@@ -74,9 +79,17 @@ func (l *Load) run(ctx context.Context, w Workload, client int, begun func()) {
 		conn, err := w.Connect(l.t.Context(), client)
 		// A transaction that has been sent is waited for, so that each is known to have committed or not.
 		for ; err == nil && ctx.Err() == nil; pause() {
-			if err = conn.Exec(l.t.Context(), w.Next(random)).Close(); err == nil {
-				last = l.committed(last)
-				begun()
+			transaction := w.Next(random)
+			if err = w.send(l.t.Context(), conn, transaction); err != nil {
+				break
+			}
+			if w.Acknowledged != nil {
+				w.Acknowledged(transaction)
+			}
+			last = l.committed(last)
+			begun()
+			if w.Reconnect {
+				break
 			}
 		}
 		if conn != nil {
@@ -89,6 +102,13 @@ func (l *Load) run(ctx context.Context, w Workload, client int, begun func()) {
 	}
 }
 
+func (w Workload) send(ctx context.Context, conn *pgconn.PgConn, transaction string) error {
+	if w.Send != nil {
+		return w.Send(ctx, conn, transaction)
+	}
+	return conn.Exec(ctx, transaction).Close()
+}
+
 func (l *Load) committed(last time.Time) time.Time {
 	now := time.Now()
 	l.mutex.Lock()
@@ -98,7 +118,8 @@ func (l *Load) committed(last time.Time) time.Time {
 		l.seen.Timeline = append(l.seen.Timeline, 0)
 	}
 	l.seen.Timeline[tick]++
-	if l.seen.Commits++; !last.IsZero() {
+	l.seen.Commits++
+	if !last.IsZero() {
 		l.seen.LongestWait = max(l.seen.LongestWait, now.Sub(last))
 	}
 	return now
@@ -107,7 +128,8 @@ func (l *Load) committed(last time.Time) time.Time {
 func (l *Load) failed(err error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.seen.Errors++; l.seen.FirstError == nil {
+	l.seen.Errors++
+	if l.seen.FirstError == nil {
 		l.seen.FirstError = err
 	}
 }

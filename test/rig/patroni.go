@@ -63,8 +63,8 @@ func call(method, url, body string) string {
 	return ""
 }
 
-// NewMember starts the leader, or a replica that is cloned from it.
-func NewMember(t testing.TB, etcd, name string, leads bool) *Member {
+// NewMember starts the leader, or a replica that is cloned from it. The settings go into its section postgresql.
+func NewMember(t testing.TB, etcd, name string, leads bool, settings ...string) *Member {
 	m := &Member{Cluster: NewCluster(t), YAML: "/var/lib/postgresql/" + name + ".yml", REST: FreeAddress(t)}
 	role := "/primary"
 	if !leads {
@@ -88,10 +88,16 @@ postgresql:
   basebackup: [{checkpoint: fast}]
   authentication: {superuser: {username: postgres}, replication: {username: postgres}}
 `, name, etcd, m.REST, Secret, fmt.Sprint("127.0.0.1:", 20000+m.Port), m.DataDir, m.BinDir))
+	for _, setting := range settings {
+		Write(t, m.YAML, Read(t, m.YAML)+"  "+setting+"\n")
+	}
 	m.Port += 20000
 	Sh(t, `chown postgres: "$1"; chmod 600 "$1"`, m.YAML)
 	m.StartPatroni(role)
 	t.Cleanup(m.StopPatroni)
+	if leads {
+		m.awaitTrue("select not pg_is_in_recovery()") // Patroni calls itself the primary before the promotion has ended
+	}
 	return m
 }
 

@@ -1,11 +1,13 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,6 +15,7 @@ import (
 )
 
 // PgBouncer is a real one, in transaction mode and otherwise with its default settings. It ends with the test.
+// PGHUGE_PGBOUNCER names another program than Debian's.
 type PgBouncer struct {
 	// Dir holds its socket and its log.
 	Dir  string
@@ -30,12 +33,18 @@ func (c *Cluster) Entry(name string) string {
 // StartPgBouncer runs one as a user. The settings go into [pgbouncer].
 func StartPgBouncer(t testing.TB, user string, databases []string, settings ...string) *PgBouncer {
 	t.Helper()
-	program := Tools() + "/pgbouncer/sbin/pgbouncer"
+	return StartPgBouncerIn(t, "/var/lib/postgresql", user, databases, settings...)
+}
+
+// StartPgBouncerIn keeps its files below a directory of the caller's, so it needs no sandbox.
+func StartPgBouncerIn(t testing.TB, parent, user string, databases []string, settings ...string) *PgBouncer {
+	t.Helper()
+	program := cmp.Or(os.Getenv("PGHUGE_PGBOUNCER"), Tools()+"/pgbouncer/sbin/pgbouncer")
 	if _, err := os.Stat(program); err != nil {
 		Lacks(t, "PgBouncer: scripts/setup.sh pgbouncer unpacks it")
 	}
 	lastPort++
-	p := &PgBouncer{Dir: fmt.Sprint("/var/lib/postgresql/pgbouncer", lastPort), Port: lastPort, t: t}
+	p := &PgBouncer{Dir: fmt.Sprint(parent, "/pgbouncer", lastPort), Port: lastPort, t: t}
 	for _, setting := range settings {
 		_, _ = fmt.Sscanf(setting, "listen_port = %d", &p.Port)
 	}
@@ -69,6 +78,7 @@ func Connect(ctx context.Context, host string, port int, database string) (*pgco
 		return nil, err
 	}
 	config.Database = database
+	config.Password = Secret
 	return pgconn.ConnectConfig(ctx, config)
 }
 
@@ -119,4 +129,59 @@ func (p *PgBouncer) AwaitWaiting() {
 		return p.Paused() != "" &&
 			slices.ContainsFunc(p.Admin("SHOW POOLS"), func(row map[string]string) bool { return row["cl_waiting"] != "0" })
 	})
+}
+
+// Setting is one of SHOW CONFIG, or "" in a version that lacks it.
+func (p *PgBouncer) Setting(name string) string {
+	p.t.Helper()
+	for _, row := range p.Admin("SHOW CONFIG") {
+		if row["key"] == name {
+			return row["value"]
+		}
+	}
+	return ""
+}
+
+// Settings is all of SHOW CONFIG.
+func (p *PgBouncer) Settings() string { return fmt.Sprint(p.Admin("SHOW CONFIG")) }
+
+// AddUsers lets more users log in with Secret.
+func (p *PgBouncer) AddUsers(names ...string) {
+	p.t.Helper()
+	users := Read(p.t, p.Dir+"/users")
+	for _, name := range names {
+		users += fmt.Sprintf("%q %q\n", name, Secret)
+	}
+	Write(p.t, p.Dir+"/users", users)
+	p.Admin("RELOAD")
+}
+
+// Send has a new client log in and run statements. The function that it returns waits for the client's end.
+func (p *PgBouncer) Send(user, database, statements string) (result func() error) {
+	done := make(chan error, 1)
+	go func() {
+		conn, err := pgconn.Connect(p.t.Context(), fmt.Sprintf("host=%s port=%d user=%s dbname=%s password=%s application_name=%[3]s",
+			p.Dir, p.Port, user, database, Secret))
+		if err == nil {
+			err = conn.Exec(p.t.Context(), statements).Close()
+			_ = conn.Close(context.Background())
+		}
+		done <- err
+	}()
+	return func() error {
+		p.t.Helper()
+		Await(p.t, "the client "+user+" has an answer", func() bool { return len(done) > 0 })
+		return <-done
+	}
+}
+
+// Count adds up a column of SHOW POOLS, without the console's own.
+func (p *PgBouncer) Count(column string) (sum int) {
+	p.t.Helper()
+	for _, row := range p.Admin("SHOW POOLS") {
+		if n, _ := strconv.Atoi(row[column]); row["database"] != "pgbouncer" {
+			sum += n
+		}
+	}
+	return sum
 }

@@ -16,6 +16,7 @@ type Report struct {
 	RebootRequired bool   `json:"reboot_required"`
 	Error          *struct{ ID, Message string }
 	Clusters       []ClusterReport
+	Containers     []ContainerReport
 	Pools          []PoolReport
 	Steps          []struct{ Kind, Target, Summary, Diff string }
 	Findings       []Finding
@@ -35,14 +36,24 @@ type ClusterReport struct {
 	Patroni        struct{ Scope, Member, Role string }
 	Running        bool
 	PID, Version   int
-	Configured     string `json:"huge_pages_configured"`
-	OnHugePages    bool   `json:"on_huge_pages"`
-	PageSizeActual int64  `json:"page_size_actual_bytes"`
-	PageSizeWanted int64  `json:"page_size_wanted_bytes"`
-	SharedMemory   int64  `json:"shared_memory_bytes"`
-	PagesNeeded    int    `json:"pages_needed"`
-	MarginPages    int    `json:"margin_pages"`
-	RestartPending bool   `json:"restart_pending"`
+	Configured     string                               `json:"huge_pages_configured"`
+	OnHugePages    bool                                 `json:"on_huge_pages"`
+	PageSizeActual int64                                `json:"page_size_actual_bytes"`
+	PageSizeWanted int64                                `json:"page_size_wanted_bytes"`
+	SharedMemory   int64                                `json:"shared_memory_bytes"`
+	PagesNeeded    int                                  `json:"pages_needed"`
+	MarginPages    int                                  `json:"margin_pages"`
+	RestartPending bool                                 `json:"restart_pending"`
+	RestartNeeded  *bool                                `json:"restart_needed"`
+	RestartReasons []struct{ Kind, Description string } `json:"restart_reasons"`
+}
+
+// ContainerReport is an element of "containers".
+type ContainerReport struct {
+	Name           string
+	OnHugePages    bool  `json:"on_huge_pages"`
+	PageSizeActual int64 `json:"page_size_actual_bytes"`
+	PagesNeeded    int   `json:"pages_needed"`
 }
 
 // RunReport is an element of "runs".
@@ -107,11 +118,14 @@ func (r Report) WantSuccess() Report {
 }
 
 // WantSteps asserts the kinds of the steps, given in order with spaces between.
+// The step for the pages on demand, which every first apply without a start hook has, counts only if kinds names it.
 func (r Report) WantSteps(kinds string) Report {
 	r.t.Helper()
 	var got []string
 	for _, step := range r.Steps {
-		got = append(got, step.Kind)
+		if step.Kind != "on-demand" || strings.Contains(kinds, "on-demand") {
+			got = append(got, step.Kind)
+		}
 	}
 	if strings.Join(got, " ") != kinds {
 		r.fail("the steps are %q, want %q", got, kinds)
@@ -181,12 +195,12 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// PrintedSteps lists the commands in the fix of the restart that a cluster owes.
+// PrintedSteps lists the commands in the fix of the restart that is pending for a cluster.
 func (r Report) PrintedSteps(cluster string) (commands []string) {
 	r.t.Helper()
 	for _, f := range r.Findings {
 		if f.ID == "restart-owed" && f.Cluster == cluster {
-			commands = append(commands, inBackticks(f.Fix)...)
+			commands = append(commands, inBackticks(r.t, f.Fix)...)
 		}
 	}
 	if commands == nil {

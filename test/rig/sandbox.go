@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,14 +21,24 @@ func Repo() string {
 	return filepath.Join(filepath.Dir(file), "../..")
 }
 
-func inSandbox() bool { return os.Getenv("PGHUGE_SANDBOX") != "" }
+// sandboxVariable is set by scripts/sandbox.sh.
+const sandboxVariable = "PGHUGE_SANDBOX"
+
+func inSandbox() bool { return os.Getenv(sandboxVariable) != "" }
 
 // Main is TestMain for a package with real tests. As root it builds pghuge and runs the tests in scripts/sandbox.sh.
-func Main(m *testing.M) {
+// The tests that are named as being without the pool run beside the others, and fail if they resize it.
+func Main(m *testing.M, withoutPool ...string) {
+	if os.Getenv(sandboxVariable) == "without-pool" {
+		if err := denyHugePages(); err != nil {
+			fmt.Println(err)
+			os.Exit(1)
+		}
+	}
 	if inSandbox() || os.Geteuid() != 0 {
 		os.Exit(m.Run())
 	}
-	err := enterSandbox()
+	err := enterSandbox(withoutPool)
 	if exit := new(exec.ExitError); err != nil && !errors.As(err, &exit) {
 		fmt.Println(err)
 	}
@@ -36,7 +47,7 @@ func Main(m *testing.M) {
 	}
 }
 
-func enterSandbox() error {
+func enterSandbox(withoutPool []string) error {
 	dir, err := os.MkdirTemp("", "pghuge-bin-")
 	if err != nil {
 		return err
@@ -51,10 +62,33 @@ func enterSandbox() error {
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot build pghuge: %s", out)
 	}
-	tests := exec.Command(filepath.Join(Repo(), "scripts/sandbox.sh"), os.Args...)
-	tests.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
-	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
-	return tests.Run()
+	env := append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), templatesVariable+"="+dir+"/templates")
+	return runLanes(env, withoutPool)
+}
+
+// InOwnSandbox is for a real test in a package without Main. In a sandbox it does what Real does, and reports true.
+// Outside one it runs the test again in one, with these variables added, and reports false.
+func InOwnSandbox(t *testing.T, variables ...string) bool {
+	t.Helper()
+	if inSandbox() {
+		Real(t)
+		return true
+	}
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		Lacks(t, "root")
+	}
+	var output strings.Builder
+	cmd := sandboxed(append(os.Environ(), variables...), os.Args[0], "-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
+	cmd.Stdout = &output
+	cmd.Stderr = &output
+	err := cmd.Run()
+	t.Log(output.String())
+	Must(t, err)
+	if strings.Contains(output.String(), "--- SKIP") {
+		t.SkipNow()
+	}
+	return false
 }
 
 // Lacks ends a test that this machine cannot run: as skipped, or as failed in CI.
@@ -72,14 +106,19 @@ func Real(t testing.TB) {
 	if !inSandbox() {
 		Lacks(t, "root")
 	}
-	if counter(t, "free_hugepages")-counter(t, "resv_hugepages") != Pool(t) {
-		Lacks(t, "a huge page pool that no other program is using")
+	// The kernel may still be freeing the pages of the test before this one.
+	for began := time.Now(); poolInUse(t); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > 3*time.Second {
+			Lacks(t, "a huge page pool that no other program is using")
+		}
 	}
 	SetPool(t, 0)
+	SetOnDemand(t, 0)
 	t.Cleanup(func() {
 		KillWatchdogs(t)
 		Sh(t, "rm -rf /run/pghuge-answers /var/lib/pghuge /etc/pghuge /etc/sysctl.d/* /etc/sysctl.conf /etc/postgresql/* /var/lib/postgresql/* /dev/shm/*")
 		SetPool(t, 0)
+		SetOnDemand(t, 0)
 	})
 }
 
@@ -92,18 +131,38 @@ func counter(t testing.TB, name string) int {
 	return n
 }
 
+func poolInUse(t testing.TB) bool {
+	return counter(t, "free_hugepages")-counter(t, "resv_hugepages") != Pool(t)
+}
+
 // Pool is the number of 2MB pages.
 func Pool(t testing.TB) int { return counter(t, "nr_hugepages") }
 
 // SetPool sets it.
 func SetPool(t testing.TB, pages int) {
 	t.Helper()
+	if Pool(t) == pages && counter(t, "surplus_hugepages") == 0 {
+		return
+	}
 	for range 20 { // a signal can cut the kernel's work short
 		if Must(t, os.WriteFile(poolDir+"nr_hugepages", []byte(strconv.Itoa(pages)), 0)); Pool(t) == pages {
 			return
 		}
 	}
 	t.Fatalf("the pool has %d pages, not %d", Pool(t), pages)
+}
+
+// OnDemand is how many 2MB pages the kernel may add to the pool, and Surplus how many it has.
+func OnDemand(t testing.TB) int { return counter(t, "nr_overcommit_hugepages") }
+
+func Surplus(t testing.TB) int { return counter(t, "surplus_hugepages") }
+
+// SetOnDemand sets the former.
+func SetOnDemand(t testing.TB, pages int) {
+	t.Helper()
+	if OnDemand(t) != pages {
+		Must(t, os.WriteFile(poolDir+"nr_overcommit_hugepages", []byte(strconv.Itoa(pages)), 0))
+	}
 }
 
 // Hold takes pages as another program would, until release is called or the test ends.

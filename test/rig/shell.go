@@ -106,9 +106,13 @@ func ReadOnly(t testing.TB, dir string) (restore func()) {
 // Await waits for a condition. Its limit is there to end a hang, not to measure anything.
 func Await(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	began := time.Now()
+	for !done() {
+		waited := time.Since(began)
+		if waited > 2*time.Minute {
 			t.Fatal("still waiting until " + what)
 		}
+		// Asking often for long would take the processor from what is awaited.
+		time.Sleep(min(5*time.Millisecond+waited/20, 50*time.Millisecond))
 	}
 }

@@ -85,7 +85,9 @@ const firstPort = 5432
 func (h *Host) install(index int, spec ClusterSpec) *Cluster {
 	name := string(rune('a' + index))
 	c := &Cluster{Spec: spec, host: h, port: firstPort + index, DataDir: "/srv/" + name, binDir: "/usr/pgsql-17/bin"}
-	c.Name, c.configFile, c.logFile = c.DataDir, c.DataDir+"/postgresql.conf", "/var/log/postgresql/"+name+".log"
+	c.Name = c.DataDir
+	c.configFile = c.DataDir + "/postgresql.conf"
+	c.logFile = "/var/log/postgresql/" + name + ".log"
 	settings := fmt.Sprintf(
 		"listen_addresses = ''\nport = %d\nshared_buffers = %dMB\n#huge_pages = try\nwork_mem = 1MB\n"+
 			"#ssl = off\n#shared_preload_libraries = ''\n", c.port, spec.SharedBuffers)
@@ -121,9 +123,13 @@ func (h *Host) install(index int, spec ClusterSpec) *Cluster {
 }
 
 func (c *Cluster) installDebian(name string) {
-	h, dir := c.host, "/etc/postgresql/17/"+name
-	c.debian, c.Name, c.DataDir = name, "17/"+name, "/var/lib/postgresql/17/"+name
-	c.binDir, c.configFile = "/usr/lib/postgresql/17/bin", dir+"/postgresql.conf"
+	h := c.host
+	dir := "/etc/postgresql/17/" + name
+	c.debian = name
+	c.Name = "17/" + name
+	c.DataDir = "/var/lib/postgresql/17/" + name
+	c.binDir = "/usr/lib/postgresql/17/bin"
+	c.configFile = dir + "/postgresql.conf"
 	c.logFile = "/var/log/postgresql/postgresql-17-" + name + ".log"
 	h.installProgram("/usr/bin/pg_ctlcluster")
 	h.write(dir+"/start.conf", map[bool]string{false: "auto\n", true: "manual\n"}[c.Spec.Manual])

@@ -32,7 +32,8 @@ func (c *Cluster) initdb() {
 // writeControl fills in pg_control, at the offsets of version 17 on 64 bits.
 func (c *Cluster) writeControl() {
 	const shutDown, shutDownInRecovery, inArchiveRecovery, inProduction = 1, 2, 5, 6
-	system, state := c.port, uint32(shutDown)
+	system := c.port
+	state := uint32(shutDown)
 	switch standby := c.Spec.StandbyOf != 0; {
 	case standby && c.Server != nil:
 		state = inArchiveRecovery
@@ -44,10 +45,15 @@ func (c *Cluster) writeControl() {
 	if c.Spec.StandbyOf != 0 {
 		system = firstPort + c.Spec.StandbyOf - 1
 	}
-	control, order := make([]byte, 296), binary.NativeEndian
+	control := make([]byte, 296)
+	order := binary.NativeEndian
 	order.PutUint64(control, uint64(system))
 	order.PutUint32(control[16:], state)
-	order.PutUint32(control[48:], 1)                          // the timeline
+	order.PutUint32(control[48:], 1)                    // the timeline
+	order.PutUint32(control[172:], 1)                   // wal_level = replica
+	for i, limit := range []uint32{100, 8, 10, 0, 64} { // the defaults of the settings that a standby must match
+		order.PutUint32(control[180+4*i:], limit)
+	}
 	order.PutUint64(control[208:], math.Float64bits(1234567)) // the test of the floating-point format
 	c.host.write(c.DataDir+"/global/pg_control", string(control))
 }

@@ -54,7 +54,8 @@ func (p *Process) strikes(kind FaultKind, where string) bool {
 	if p == nil || p.Fault.Kind != kind {
 		return false
 	}
-	if p.moments++; p.moments != p.Fault.Skip+1 {
+	p.moments++
+	if p.moments != p.Fault.Skip+1 {
 		return false
 	}
 	p.Struck = where

@@ -19,6 +19,8 @@ type Kernel struct {
 	RAM int
 	// Pages is the count that was granted. Pages that are held beyond it are surplus, and go when they are freed.
 	Pages int
+	// OnDemand is how many surplus pages a mapping may bring about.
+	OnDemand int
 	// Others is what the other program holds.
 	Others int
 
@@ -42,6 +44,19 @@ func (h *Host) held() int {
 // Free is the pages that a new mapping can get.
 func (h *Host) Free() int { return max(h.Kernel.Pages-h.held(), 0) }
 
+// Surplus is the pages that are held beyond the pool's count.
+func (h *Host) Surplus() int { return h.total() - h.Kernel.Pages }
+
+// obtainable is Free, and the surplus pages that the kernel may add and can find.
+func (h *Host) obtainable() int {
+	return h.Free() + max(min(h.Kernel.OnDemand-h.Surplus(), h.mostPages()-h.total()), 0)
+}
+
+// mostPages is the largest pool that the state of memory allows.
+func (h *Host) mostPages() int {
+	return max(h.total(), min(h.total()+h.available()/pageMB, h.Kernel.contiguous))
+}
+
 func (h *Host) total() int { return max(h.Kernel.Pages, h.held()) }
 
 // available is MemAvailable. Small pages are never refused, as there is swap.
@@ -57,9 +72,8 @@ func (h *Host) available() int {
 
 // resize grants what it can without a word, and lets the count fall below what is held.
 func (h *Host) resize(want int) {
-	most := max(h.total(), min(h.total()+h.available()/pageMB, h.Kernel.contiguous))
 	before := h.Kernel.Pages
-	h.Kernel.Pages = min(want, most)
+	h.Kernel.Pages = min(want, h.mostPages())
 	h.Kernel.onSecondNode = h.Kernel.Pages / 2
 	h.record(Event{Kind: Resized, From: before, To: h.Kernel.Pages, Held: h.held()})
 	h.publish()
@@ -71,7 +85,8 @@ func (h *Host) publish() {
 		h.write("/proc/meminfo", h.meminfo())
 		return
 	}
-	counts := map[string]int{"nr": h.total(), "free": h.Free(), "resv": 0, "surplus": h.total() - h.Kernel.Pages}
+	counts := map[string]int{"nr": h.total(), "free": h.Free(), "resv": 0, "surplus": h.Surplus()}
+	counts["nr_overcommit"] = h.Kernel.OnDemand
 	for name, n := range counts {
 		h.write(poolDir+name+"_hugepages", fmt.Sprintln(n))
 	}
@@ -93,14 +108,17 @@ func (h *Host) powerOn(ram int) {
 	h.publish()
 }
 
-var poolLine = regexp.MustCompile(`(?m)^vm\.nr_hugepages *= *(\d+)`)
+var (
+	poolLine     = regexp.MustCompile(`(?m)^vm\.nr_hugepages *= *(\d+)`)
+	onDemandLine = regexp.MustCompile(`(?m)^vm\.nr_overcommit_hugepages *= *(\d+)`)
+)
 
 // sysctl is the count that the files of some directories set. They are read in the order of their names.
-func (h *Host) sysctl(dirs string) (pages int) {
+func (h *Host) sysctl(dirs string, line *regexp.Regexp) (pages int) {
 	files := h.glob(dirs + "/sysctl.d/[^.]*.conf")
 	slices.SortFunc(files, func(a, b string) int { return cmp.Compare(filepath.Base(a), filepath.Base(b)) })
 	for _, file := range files {
-		for _, match := range poolLine.FindAllStringSubmatch(h.read(file), -1) {
+		for _, match := range line.FindAllStringSubmatch(h.read(file), -1) {
 			pages = must(strconv.Atoi(match[1]))
 		}
 	}
@@ -108,10 +126,11 @@ func (h *Host) sysctl(dirs string) (pages int) {
 }
 
 // Persisted is the count that the next boot asks for.
-func (h *Host) Persisted() int { return h.sysctl("/etc") }
+func (h *Host) Persisted() int { return h.sysctl("/etc", poolLine) }
 
 func (h *Host) applySysctl() {
-	h.resize(cmp.Or(h.sysctl("/*"), h.onCmdline()))
+	h.Kernel.OnDemand = h.sysctl("/*", onDemandLine)
+	h.resize(cmp.Or(h.sysctl("/*", poolLine), h.onCmdline()))
 	h.RunOthers(true)
 }
 
@@ -120,6 +139,9 @@ func (h *Host) poked(path string) {
 	switch path {
 	case poolDir + "nr_hugepages":
 		h.resize(h.number(path))
+	case poolDir + "nr_overcommit_hugepages":
+		h.Kernel.OnDemand = h.number(path)
+		h.record(Event{Kind: Wrote, Path: path})
 	case giganticDir + "nr_hugepages":
 		h.write(giganticDir+"free_hugepages", h.read(path))
 	case nodeDir(0) + "nr_hugepages", nodeDir(1) + "nr_hugepages":
@@ -134,7 +156,8 @@ func (h *Host) Fragment(more int) { h.Kernel.contiguous = h.total() + more }
 
 // RunOthers starts or stops the other user of the pool. It takes what it can get of its share.
 func (h *Host) RunOthers(run bool) {
-	if h.Kernel.Others = 0; run {
+	h.Kernel.Others = 0
+	if run {
 		h.Kernel.Others = min(h.Spec.Others, h.Free())
 	}
 	h.publish()

@@ -1,6 +1,9 @@
 package sim
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // SetPolicy writes pghuge's policy file.
 func (h *Host) SetPolicy(content string) { h.write("/etc/pghuge/pghuge.toml", content) }
@@ -20,7 +23,8 @@ func (h *Host) Remove(path string) { h.remove(path) }
 
 // Set changes a setting's line as an operator would, in Patroni's YAML for a member. It adds no line.
 func (c *Cluster) Set(name, value string) {
-	h, path := c.host, c.source()
+	h := c.host
+	path := c.source()
 	if setLine(h.found[path], name, "") == h.found[path] {
 		return
 	}
@@ -36,6 +40,18 @@ func (c *Cluster) Set(name, value string) {
 		c.reloadPatroni()
 	}
 }
+
+// Upgrade replaces the program under its server, as a package that does not stop it would.
+func (c *Cluster) Upgrade() {
+	if c.Server != nil && !c.Server.outdated {
+		maps := procDir(c.Server.PID) + "/maps"
+		c.host.write(maps, strings.TrimSuffix(c.host.read(maps), "\n")+" (deleted)\n")
+		c.Server.outdated = true
+	}
+}
+
+// Outdated reports whether its server runs a program that has been replaced.
+func (c *Cluster) Outdated() bool { return c.Server != nil && c.Server.outdated }
 
 // Start starts the cluster as its operator does. The server may fail to.
 func (c *Cluster) Start() { c.StartWith(Fault{}) }
@@ -71,7 +87,8 @@ func (c *Cluster) Stop() {
 // Reboot cuts the power, which leaves the servers' lock files, and boots with so much RAM.
 func (h *Host) Reboot(ram int) {
 	for _, c := range h.Clusters {
-		c.Server, c.supervisor = nil, 0
+		c.Server = nil
+		c.supervisor = 0
 	}
 	h.powerOn(ram)
 	h.reloadUnits()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 )
 
 // member is a cluster's Patroni. Its one peer is on another host, and is healthy unless it is made to fail.
@@ -13,6 +14,8 @@ type member struct {
 	leads            bool
 	peerDown, silent bool
 	api              *httptest.Server
+	// busy has the API answer one request at a time.
+	busy sync.Mutex
 }
 
 type object = map[string]any
@@ -29,7 +32,9 @@ func (c *Cluster) SetAPI(answers bool) { c.member.silent = !answers }
 func (c *Cluster) installPatroni(name string) {
 	h := c.host
 	m := &member{name: name, file: "/etc/patroni/" + name + ".yml", leads: c.Spec.Leader}
-	c.member, c.Name, m.api = m, "ha/"+name, httptest.NewServer(http.HandlerFunc(c.serve))
+	c.member = m
+	c.Name = "ha/" + name
+	m.api = httptest.NewServer(http.HandlerFunc(c.serve))
 	content := fmt.Sprintf("scope: ha\nname: %s\nrestapi:\n  listen: %s\npostgresql:\n  data_dir: %s\n  bin_dir: %s\n"+
 		"  parameters:\n    shared_buffers: %dMB\n",
 		name, m.api.Listener.Addr(), c.DataDir, c.binDir, c.Spec.SharedBuffers)
@@ -57,10 +62,13 @@ func (c *Cluster) reloadPatroni() {
 }
 
 func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
+	c.member.busy.Lock()
+	defer c.member.busy.Unlock()
 	if c.supervisor == 0 || c.member.silent {
 		panic(http.ErrAbortHandler) // nothing listens
 	}
-	status, answer := http.StatusOK, any(object{})
+	status := http.StatusOK
+	answer := any(object{})
 	switch {
 	case r.Method == http.MethodPost:
 		status = c.command(r)
@@ -72,10 +80,12 @@ func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 		}
 	case r.URL.Path == "/cluster":
 		own := object{"name": c.member.name, "role": "replica", "state": c.memberState("streaming")}
-		peer := object{"name": "peer", "role": "leader", "state": "running"}
+		peer := object{"name": "peer", "role": "leader", "state": "running", "timeline": 2}
 		if c.member.leads {
-			own["role"], own["state"] = "leader", c.memberState("running")
-			peer["role"], peer["state"] = "replica", "streaming"
+			own["role"] = "leader"
+			own["state"] = c.memberState("running")
+			peer["role"] = "replica"
+			peer["state"] = "streaming"
 		}
 		if c.member.peerDown {
 			peer["state"] = "stopped"
@@ -116,10 +126,12 @@ func (c *Cluster) command(r *http.Request) int {
 		c.member.leads = false
 		return http.StatusOK
 	}
-	if c.stop(); c.Server != nil {
+	c.stop()
+	if c.Server != nil {
 		panic(http.ErrAbortHandler) // the stop hangs, so no answer comes in time
 	}
-	if c.supervise(); !c.Up() {
+	c.supervise()
+	if !c.Up() {
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusOK

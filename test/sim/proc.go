@@ -29,9 +29,13 @@ func (h *Host) spawn(t task) int {
 }
 
 func (h *Host) show(t task) {
-	dir, comm, uid, gid := procDir(t.pid), filepath.Base(t.args[0]), h.uid, h.gid
+	dir := procDir(t.pid)
+	comm := filepath.Base(t.args[0])
+	uid := h.uid
+	gid := h.gid
 	if t.root {
-		uid, gid = 0, 0
+		uid = 0
+		gid = 0
 	}
 	h.write(dir+"/comm", comm+"\n")
 	h.write(dir+"/cmdline", strings.Join(t.args, "\x00")+"\x00")
@@ -45,6 +49,7 @@ func (h *Host) show(t task) {
 		t.hugetlbMB<<10))
 	h.link(dir+"/cwd", t.cwd)
 	h.link(dir+"/exe", t.args[0])
+	h.write(dir+"/maps", "400000-500000 r-xp 00000000 00:01 1 "+t.args[0]+"\n")
 	if !t.root {
 		h.give(dir)
 	}
@@ -53,9 +58,13 @@ func (h *Host) show(t task) {
 // showSegment adds a server's shared memory to its process.
 func (h *Host) showSegment(s *Server) {
 	const from = 0x7f0000000000
-	name, length, pageKB := "/dev/zero", s.Settings.segment(), 4
+	name := "/dev/zero"
+	length := s.Settings.segment()
+	pageKB := 4
 	if s.Pages > 0 {
-		name, length, pageKB = "/anon_hugepage", s.Pages*pageMB, pageMB<<10
+		name = "/anon_hugepage"
+		length = s.Pages * pageMB
+		pageKB = pageMB << 10
 	}
 	addresses := fmt.Sprintf("%x-%x", from, from+length<<20)
 	h.write(procDir(s.PID)+"/smaps", fmt.Sprintf(
@@ -75,23 +84,27 @@ func (h *Host) isPinned(s *Server) bool {
 
 // showChildren brings the server's processes in line with what it does. One that stays keeps its pid.
 func (c *Cluster) showChildren() {
-	h, s := c.host, c.Server
+	h := c.host
+	s := c.Server
 	titles := []string{signs[c.Work()].title}
 	if c.receives() {
 		titles = append(titles, "walreceiver")
 	}
-	old, list := s.children, ""
+	old := s.children
+	list := ""
 	s.children = map[string]int{}
 	for _, title := range titles {
 		if title == "" {
 			continue
 		}
 		pid, stays := old[title]
-		if delete(old, title); !stays {
+		delete(old, title)
+		if !stays {
 			pid = h.spawn(task{parent: s.PID, args: []string{c.binDir + "/postgres"}, cwd: c.DataDir, cgroup: s.cgroup})
 			h.write(procDir(pid)+"/cmdline", "postgres: "+title+"\x00")
 		}
-		s.children[title], list = pid, list+fmt.Sprint(pid, " ")
+		s.children[title] = pid
+		list = list + fmt.Sprint(pid, " ")
 	}
 	for _, pid := range old {
 		h.remove(procDir(pid))

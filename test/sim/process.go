@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pghuge/pghuge/internal/command"
+	"github.com/pghuge/pghuge/internal/postgres/sql"
 	"github.com/pghuge/pghuge/internal/safefile"
 	"github.com/pghuge/pghuge/internal/systemd"
 )
@@ -21,6 +22,7 @@ type Seams struct {
 	Root           safefile.Root
 	Runner         command.Runner
 	Systemd        systemd.Manager
+	SQL            sql.StandIn
 	Executable     string
 	Stdout, Stderr io.Writer
 }
@@ -89,9 +91,10 @@ func (h *Host) Pghuge(fault Fault, args ...string) *Process {
 	p := &Process{Args: args, Code: -1, Fault: fault, host: h, parent: h.current, ended: make(chan struct{})}
 	h.current = p
 	run := func() {
-		stdout, stderr := &output{process: p}, &output{process: p}
+		stdout := &output{process: p}
+		stderr := &output{process: p}
 		seams := Seams{
-			Root: safefile.Root{Dir: h.dir, Around: p.around}, Runner: p, Executable: executable,
+			Root: safefile.Root{Dir: h.dir, Around: p.around}, Runner: p, SQL: p.sql, Executable: executable,
 			Stdout: stdout, Stderr: stderr,
 		}
 		if h.Spec.Systemd {
@@ -102,7 +105,9 @@ func (h *Host) Pghuge(fault Fault, args ...string) *Process {
 		running.Wait()
 		p.exited.Store(true)
 		close(p.ended)
-		p.Stdout, p.Stderr, h.current = stdout.String(), stderr.String(), p.parent
+		p.Stdout = stdout.String()
+		p.Stderr = stderr.String()
+		h.current = p.parent
 		if p.killed.Load() {
 			h.remove("/run/pghuge") // the kernel would drop its locks
 		}

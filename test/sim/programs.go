@@ -12,8 +12,8 @@ import (
 
 // programs are those that the host has. pghuge runs several at once, so only those that it runs alone change anything.
 var programs = map[string]func(*Process, *Cluster, command.Spec) (command.Result, error){
-	"postgres":      (*Process).postgres,
-	"psql":          (*Process).psql,
+	"postgres": (*Process).postgres,
+
 	"pg_ctl":        (*Process).pgCtl,
 	"pg_ctlcluster": (*Process).pgCtl,
 }
@@ -29,13 +29,16 @@ func (p *Process) Run(ctx context.Context, spec command.Spec) (command.Result, e
 		p.host.updateGrub()
 		return command.Result{}, nil
 	}
+	if name == "postgres" && slices.Contains(spec.Args, "--describe-config") {
+		return command.Result{Stdout: describedSettings}, nil
+	}
 	program := programs[name]
 	if program == nil {
 		return command.Result{}, fmt.Errorf("cannot run %s: it is not installed", name)
 	}
 	words := slices.Concat(spec.Args, spec.Env)
 	for _, c := range p.host.Clusters {
-		names := []string{"config_file=" + c.configFile, "PGDATA=" + c.DataDir, fmt.Sprint("PGPORT=", c.port)}
+		names := []string{"config_file=" + c.configFile, "PGDATA=" + c.DataDir}
 		if name == "pg_ctlcluster" {
 			names = []string{c.debian}
 		}
@@ -53,6 +56,8 @@ func (p *Process) postgres(c *Cluster, spec command.Spec) (command.Result, error
 		return command.Result{Stderr: "FATAL:  " + fatalMessages[defect] + "\n"}, errExit
 	}
 	switch {
+	case spec.Args[1] == "-C" && spec.Args[2] == "port":
+		return command.Result{Stdout: fmt.Sprintln(c.port)}, nil
 	case spec.Args[1] == "-C":
 		return command.Result{Stdout: settings.show(spec.Args[2]) + "\n"}, nil
 	case settings.library == "missing":

@@ -22,6 +22,9 @@ type Server struct {
 	// children has the pids of the processes that show something, by title.
 	children map[string]int
 
+	// outdated says that its program has been replaced since it started.
+	outdated bool
+
 	work Work
 	// workEnds is zero for work that goes on.
 	workEnds time.Time
@@ -50,12 +53,15 @@ var errExit = errors.New("exit status 1")
 // start is a postmaster's: it reads its files, and takes huge pages, falls back or gives up.
 func (c *Cluster) start(parent int, cgroup string, options ...string) error {
 	if options == nil {
-		if options = []string{"-D", c.DataDir}; c.debian != "" {
+		options = []string{"-D", c.DataDir}
+		if c.debian != "" {
 			options = append(options, "-c", "config_file="+c.configFile)
 		}
 	}
-	h, s := c.host, &Server{Settings: c.nextWith(options), cgroup: cgroup, options: options}
-	fits, defect := s.Settings.Pages() <= h.Free(), c.defect(s.Settings)
+	h := c.host
+	s := &Server{Settings: c.nextWith(options), cgroup: cgroup, options: options}
+	fits := s.Settings.Pages() <= h.obtainable()
+	defect := c.defect(s.Settings)
 	switch {
 	case c.Server != nil:
 		return c.fatal(`lock file "postmaster.pid" already exists`)
@@ -78,6 +84,7 @@ func (c *Cluster) start(parent int, cgroup string, options ...string) error {
 	h.record(Event{Kind: Started, Cluster: c, LastResort: c.Overridden()})
 	h.write(c.DataDir+"/postmaster.opts", args[0]+` "`+strings.Join(args[1:], `" "`)+"\"\n")
 	h.give(c.DataDir + "/postmaster.opts")
+	c.hideEdits()
 	c.writeLock("ready")
 	c.writeControl()
 	c.follow()
@@ -106,7 +113,8 @@ func (c *Cluster) stop() {
 		Work: c.Work(), Foreseeable: c.Foreseeable(), Streaming: c.host.streaming(),
 	})
 	c.Server.stopping = true
-	if c.showReceivers(); c.host.current.strikes(StopHangs, "the stop of "+c.Name) {
+	c.showReceivers()
+	if c.host.current.strikes(StopHangs, "the stop of "+c.Name) {
 		c.writeLock("stopping")
 		return
 	}

@@ -30,7 +30,8 @@ func parseSettings(content string) Settings {
 		switch match[1] {
 		case "shared_buffers":
 			number, inMB := strings.CutSuffix(match[2], "MB")
-			if s.SharedBuffers = must(strconv.Atoi(number)); !inMB {
+			s.SharedBuffers = must(strconv.Atoi(number))
+			if !inMB {
 				s.SharedBuffers /= blocksPerMB
 			}
 		case "shared_preload_libraries":
@@ -48,6 +49,19 @@ func parseSettings(content string) Settings {
 
 const blocksPerMB = 128
 
+// describedSettings is the answer to `postgres --describe-config`, up to the column of the types.
+const describedSettings = "huge_page_size\tpostmaster\tMemory\tINTEGER\t\n" +
+	"huge_pages\tpostmaster\tMemory\tENUM\t\n" +
+	"shared_buffers\tpostmaster\tMemory\tINTEGER\t\n" +
+	"shared_preload_libraries\tpostmaster\tPreloading\tSTRING\t\n" +
+	"ssl\tsighup\tSSL\tBOOLEAN\t\n"
+
+// defaults has the settings that show without a login, and that no simulated operator changes.
+var defaults = map[string]string{
+	"max_connections": "100", "max_worker_processes": "8", "max_wal_senders": "10", "max_prepared_transactions": "0",
+	"max_locks_per_transaction": "64", "wal_level": "replica", "wal_log_hints": "off", "track_commit_timestamp": "off",
+}
+
 // show is a value as pg_settings and `postgres -C` have it.
 func (s Settings) show(name string) string {
 	switch name {
@@ -61,6 +75,9 @@ func (s Settings) show(name string) string {
 		return map[string]string{"": "0", "0": "0", "1GB": "1048576"}[s.pageSize]
 	case "ssl":
 		return map[bool]string{false: "off", true: "on"}[s.ssl]
+	}
+	if value, known := defaults[name]; known {
+		return value
 	}
 	panic("the simulator knows no setting " + name)
 }

@@ -10,7 +10,8 @@ func (c *Cluster) Primary() *Cluster { return c.primary }
 
 // receives reports whether it has a WAL receiver, which may still be connecting.
 func (c *Cluster) receives() bool {
-	return c.primary != nil && c.Up() && c.primary.Up() && !c.Server.cutOff
+	bothUp := c.primary != nil && c.Up() && c.primary.Up()
+	return bothUp && !c.Server.cutOff
 }
 
 // Streams reports whether it is a standby that is connected to its primary.

@@ -84,11 +84,15 @@ func (m manager) State(_ context.Context, name string) (systemd.State, error) {
 	state := systemd.State{Active: "inactive", NeedsReload: c.unit.hook != c.hookOnDisk()}
 	switch {
 	case c.unit.starting:
-		state.Active, state.Busy = "activating", true
+		state.Active = "activating"
+		state.Busy = true
 	case c.inUnit() && c.Server.stopping:
-		state.Active, state.Busy, state.MainPID = "deactivating", true, c.Server.PID
+		state.Active = "deactivating"
+		state.Busy = true
+		state.MainPID = c.Server.PID
 	case c.inUnit():
-		state.Active, state.MainPID = "active", c.Server.PID
+		state.Active = "active"
+		state.MainPID = c.Server.PID
 	}
 	return state, nil
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"syscall"
 
 	"github.com/pghuge/pghuge/internal/command"
 )
@@ -16,6 +17,10 @@ type watchdog struct {
 // companion only notes a watchdog: two programs at once would make a history depend on the scheduler.
 func (p *Process) companion(ctx context.Context, spec command.Spec) error {
 	p.host.watchdogs = append(p.host.watchdogs, watchdog{spec.Args[1:], ctx})
+	// A real one has its own copy of the pipe, whose closing would tell the run that it has taken over.
+	input, err := syscall.Dup(int(spec.Companion.Input.Fd()))
+	check(err)
+	defer func() { _ = syscall.Close(input) }()
 	p.host.lastPID++
 	if err := spec.Place(p.host.lastPID); err != nil {
 		return err

@@ -24,7 +24,7 @@ const briefWork = 500 * time.Millisecond
 // signs has how each kind shows: as a row of pghuge's queries, and as the title of a process.
 var signs = map[Work]struct{ session, sender, title string }{
 	BaseBackup: {
-		sender: "sender,90,backup,,60,f,0,", title: `walsender alice [local] sending backup "pg_basebackup base backup"`,
+		sender: "sender,90,backup,,60,f,0,,,", title: `walsender alice [local] sending backup "pg_basebackup base backup"`,
 	},
 	IndexBuild: {
 		session: sessionRow("psql", "active", "create index concurrently on t (a)"),
@@ -32,13 +32,13 @@ var signs = map[Work]struct{ session, sender, title string }{
 	},
 	Dump:         {session: sessionRow("pg_dump", "active", "COPY public.t (a) TO stdout;")},
 	LongWrite:    {session: sessionRow("shop", "idle in transaction", "update t set a = 1")},
-	SilentClient: {sender: "sender,90,streaming,shop,600,t,60,60"},
+	SilentClient: {sender: "sender,90,streaming,shop,600,t,60,60,,"},
 }
 
 // sessionRow is a session that has written, and whose statement began a minute ago.
 func sessionRow(application, state, statement string) string {
 	return "session,90,shop,client backend," + application + "," + state + ",t,f,60,60,60," +
-		hex.EncodeToString([]byte(statement))
+		hex.EncodeToString([]byte(statement)) + ",t,t,,f,3/7,write"
 }
 
 // Works lists the kinds that the cluster can be at, and that can be seen from outside.
@@ -65,7 +65,8 @@ func (c *Cluster) Work() Work {
 // SetWork ends the work of a server that is up, and begins the given one. That lasts until the server stops.
 func (c *Cluster) SetWork(work Work) {
 	if c.Up() {
-		c.Server.work, c.Server.workEnds = work, time.Time{}
+		c.Server.work = work
+		c.Server.workEnds = time.Time{}
 		c.showChildren()
 	}
 }

@@ -20,17 +20,17 @@
       pghuge_patroni_leader: wait
       pghuge_reboot: false
   post_tasks:
-    - name: Note what this member owes
+    - name: Note what is pending on this member
       ansible.builtin.set_fact:
-        pghuge_leader_waits: "{{ 'leader' in owing }}"
-        pghuge_replica_waits: "{{ 'replica' in owing }}"
+        pghuge_leader_waits: "{{ 'leader' in waiting }}"
+        pghuge_replica_waits: "{{ 'replica' in waiting }}"
       vars:
-        owing: "{{ pghuge_result.clusters | selectattr('restart_pending') | map(attribute='patroni') | select | map(attribute='role') | list }}"
+        waiting: "{{ pghuge_result.clusters | selectattr('restart_pending') | map(attribute='patroni') | select | map(attribute='role') | list }}"
 
     - name: Stop at a member that is not done
       ansible.builtin.assert:
         that: not pghuge_replica_waits and not pghuge_result.reboot_required
-        fail_msg: This member still owes a restart or a reboot, so no leader is switched over. The warnings above say why.
+        fail_msg: This member still has a restart or a reboot pending, so no leader is switched over. The warnings above say why.
         quiet: true
 
 - name: Switch over, and move the old leader
@@ -53,5 +53,5 @@
         - name: Stop at a leader that is not done
           ansible.builtin.assert:
             that: not pghuge_result.restart_pending
-            fail_msg: The leader still owes a restart. The warnings above say why.
+            fail_msg: The leader still has a restart pending. The warnings above say why.
             quiet: true

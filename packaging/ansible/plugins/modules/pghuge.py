@@ -5,19 +5,21 @@ DOCUMENTATION = r"""
 module: pghuge
 short_description: Move PostgreSQL onto huge pages, or back
 description:
-  - Runs C(pghuge apply), C(pghuge rollback --all) or C(pghuge status), and returns its report. Needs root.
+  - Runs C(pghuge apply), C(pghuge restart), C(pghuge rollback --all) or C(pghuge status), and returns its report. Needs root.
   - Check mode and diff mode show pghuge's own plan. Its warnings become Ansible's.
 author: pghuge maintainers
 options:
   state:
     description:
       - C(present) applies. C(absent) undoes every apply, and ignores I(policy), I(page_size) and I(at_boot).
+      - C(restarted) restarts the clusters that need it, for a pending setting or a replaced program or library. It
+        suits a handler, takes no I(no_restart), and ignores I(page_size) and I(at_boot).
       - C(healthy) changes nothing, not even the policy file. It fails if a managed server is down, a standby does not
         stream, or another run of pghuge is in progress.
       - C(status) changes nothing, and returns the object of C(pghuge status) as C(status), even if that has an error.
       - C(report) changes nothing, needs no root, and returns the table of C(pghuge report) for I(files) as C(table).
     type: str
-    choices: [present, absent, healthy, status, report]
+    choices: [present, absent, restarted, healthy, status, report]
     default: present
   policy:
     description:
@@ -25,7 +27,11 @@ options:
       - Without this the file is left alone.
     type: dict
   no_restart:
-    description: Do everything but restart, and leave that owed.
+    description: Do everything but restart, and leave that pending.
+    type: bool
+    default: false
+  force:
+    description: For C(restarted), restart the clusters that I(clusters) or I(pgdata) name, even if nothing is pending.
     type: bool
     default: false
   at_boot:
@@ -52,16 +58,24 @@ options:
   when_busy:
     description:
       - What to do when a restart would ruin work such as a backup. The default is the policy's.
-      - C(wait) waits up to C(restart.timeout), and then leaves the restart owed.
+      - C(wait) waits up to C(restart.timeout), and then leaves the restart pending.
     type: str
     choices: [wait, proceed]
+  accept:
+    description:
+      - Other people's pending changes that a restart may activate although they could do harm.
+      - Each is the name of a setting, C(pg_hba.conf) or the name of a library. The policy's C(restart.accept) counts too.
+    type: list
+    elements: str
+    default: []
   reason:
     description: A ticket or a remark, which C(pghuge history) and the system journal show with the run.
     type: str
   window:
     description:
-      - When a server may be stopped, such as C(Sun 02:00-04:00), or C(any). The default is the policy's.
-      - Outside it, the restart is left owed, and a timer on the host does it in the next window.
+      - When a server may be stopped, such as C(Sun 02:00-04:00), or C(any).
+      - The default is that of a scheduled restart, or else the policy's.
+      - Outside it, the restart is left pending, and a timer on the host does it in the next window.
     type: str
   health_timeout:
     description: For C(healthy), the seconds to wait for that.
@@ -104,6 +118,10 @@ EXAMPLES = r"""
     policy:
       postgres: {edit_config: false}
 
+- name: Restart PostgreSQL, as a handler, if a change needs that
+  pghuge.postgresql.pghuge:
+    state: restarted
+
 - name: Undo it all
   pghuge.postgresql.pghuge:
     state: absent
@@ -120,7 +138,7 @@ outcome:
   type: str
   returned: when pghuge ran
 restart_pending:
-  description: Whether a restart is still owed.
+  description: Whether a restart is pending.
   type: bool
   returned: when pghuge ran
 reboot_required:
@@ -179,6 +197,7 @@ JOURNAL = "/var/lib/pghuge"
 POLICY = "/etc/pghuge/pghuge.toml"
 # Not in /tmp: pghuge plans no start hook for a binary that lies there.
 PREVIEW = "/var/lib/pghuge-preview-"
+COMMANDS = {"present": ["apply"], "restarted": ["restart"], "absent": ["rollback", "--all"]}
 # While a run is in progress, status does not say which servers are down.
 UNHEALTHY = ("cluster-down", "left-stopped", "run-in-progress")
 
@@ -235,14 +254,16 @@ def arguments(params: Dict[str, Any]) -> List[str]:
     if params["state"] in ("healthy", "status"):
         return ["status", "--json", *chosen]
     present = params["state"] == "present"
-    words = ["apply"] if present else ["rollback", "--all"]
-    words += ["--json", "--yes", *chosen]
+    words = [*COMMANDS[params["state"]], "--json", "--yes", *chosen]
+    if params["state"] == "restarted" and params["force"]:
+        words.append("--force")
     if params["no_restart"]:
         words.append("--no-restart")
     if params["patroni_leader"]:
         words.append("--patroni-leader=" + params["patroni_leader"])
     if params["when_busy"]:
         words.append("--when-busy=" + params["when_busy"])
+    words += ["--accept=" + name for name in params["accept"]]
     if (params["reason"] or "").strip():
         words.append("--reason=" + params["reason"])
     if params["window"]:
@@ -399,15 +420,17 @@ def finish(module: AnsibleModule, report: Report) -> None:
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "state": {"type": "str", "choices": ["present", "absent", "healthy", "status", "report"], "default": "present"},
+            "state": {"type": "str", "choices": ["present", "absent", "restarted", "healthy", "status", "report"], "default": "present"},
             "policy": {"type": "dict"},
             "no_restart": {"type": "bool", "default": False},
+            "force": {"type": "bool", "default": False},
             "at_boot": {"type": "bool", "default": False},
             "page_size": {"type": "str"},
             "clusters": {"type": "list", "elements": "str", "default": []},
             "pgdata": {"type": "list", "elements": "str", "default": []},
             "patroni_leader": {"type": "str", "choices": ["wait", "restart", "switchover"]},
             "when_busy": {"type": "str", "choices": ["wait", "proceed"]},
+            "accept": {"type": "list", "elements": "str", "default": []},
             "reason": {"type": "str"},
             "window": {"type": "str"},
             "health_timeout": {"type": "int", "default": 0},

@@ -16,6 +16,7 @@ pghuge_clusters: []
 pghuge_pgdata: []
 pghuge_patroni_leader: ""
 pghuge_when_busy: ""
+pghuge_accept: []
 pghuge_reason: ""
 pghuge_window: ""
 pghuge_executable: pghuge

@@ -12,4 +12,5 @@
     preview_package: "{{ hostvars[item].pghuge_asking.package or omit }}"
   delegate_to: "{{ item }}"
   loop: "{{ pghuge_watched }}"
+  register: pghuge_health
   when: not ansible_check_mode and pghuge_survey.clusters is defined
