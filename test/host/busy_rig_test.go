@@ -29,10 +29,11 @@ func inBackground(t *testing.T, cmd *exec.Cmd) (end func()) {
 
 // sqlSession is a psql that stays connected. It ends at its first error.
 type sqlSession struct {
-	t   *testing.T
-	in  io.Writer
-	out *bufio.Reader
-	end func()
+	t       *testing.T
+	cluster *rig.Cluster
+	in      io.Writer
+	out     *bufio.Reader
+	end     func()
 }
 
 func connect(t *testing.T, c *rig.Cluster, statements ...string) *sqlSession {
@@ -43,7 +44,7 @@ func connect(t *testing.T, c *rig.Cluster, statements ...string) *sqlSession {
 	out, err := cmd.StdoutPipe()
 	rig.Must(t, err)
 	cmd.Stderr = cmd.Stdout
-	s := &sqlSession{t, in, bufio.NewReader(out), inBackground(t, cmd)}
+	s := &sqlSession{t, c, in, bufio.NewReader(out), inBackground(t, cmd)}
 	for _, statement := range statements {
 		s.run(statement)
 	}

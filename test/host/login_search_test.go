@@ -62,6 +62,8 @@ func (s *sqlSession) reload() {
 	before := s.run("select pg_conf_load_time()")
 	s.run("select pg_reload_conf()")
 	rig.Await(s.t, "the server has reloaded", func() bool { return s.run("select pg_conf_load_time()") != before })
+	// The postmaster signals its children first, and reads pg_hba.conf afterwards. It answers nobody until it has.
+	rig.Must(s.t, s.cluster.Run("pg_isready", "--timeout=60"))
 }
 
 func TestALoginGoesThroughAnAbstractSocket(t *testing.T) {
