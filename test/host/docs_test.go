@@ -65,7 +65,7 @@ func TestEveryCommandOfTheGuideIsRunByATest(t *testing.T) {
 func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob(rig.Repo() + "/docs/*.md")
 	link, notInAnchor := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`[^\w -]`)
-	for _, page := range append(pages, rig.Repo()+"/README.md") {
+	for _, page := range append(pages, rig.Repo()+"/README.md", rig.Repo()+"/CHANGELOG.md") {
 		for _, m := range link.FindAllStringSubmatch(rig.Read(t, page), -1) {
 			target := filepath.Join(filepath.Dir(page), cmp.Or(m[1], filepath.Base(page)))
 			_, err := os.Stat(target)
