@@ -63,6 +63,14 @@ func (f Facts) Cluster(dataDir string) *cluster.Cluster {
 	return nil
 }
 
+// NameOf is what to call the cluster in a data directory, which may not have been found.
+func (f Facts) NameOf(dataDir string) string {
+	if c := f.Cluster(dataDir); c != nil {
+		return c.Name
+	}
+	return dataDir
+}
+
 // Safeguards is what could still bring pages that a pool lacks.
 type Safeguards struct {
 	// Hooked has the units whose start hook is in place and names a program that is there.

@@ -14,14 +14,12 @@ func Cancel(f Facts, flags config.Flags) Decision {
 	var names []string
 	d := Decision{State: f.State}
 	d.State.Scheduled = state.KeepJobs(f.State.Scheduled, func(job state.Scheduled, dataDir string) bool {
-		name := dataDir
 		chosen := !flags.NamesClusters()
 		if c := f.Cluster(dataDir); c != nil {
-			name = c.Name
 			chosen, _ = flags.Selects(f.Found, c)
 		}
 		if chosen {
-			names = append(names, fmt.Sprintf("%s in the window %s", name, job.Window))
+			names = append(names, fmt.Sprintf("%s in the window %s", f.NameOf(dataDir), job.Window))
 		}
 		return !chosen
 	})

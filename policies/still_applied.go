@@ -18,11 +18,7 @@ func (d Decision) LeavesApplied() bool {
 func stillApplied(f Facts, g goal, back state.State) (findings finding.List) {
 	var names []string
 	for _, m := range back.Clusters {
-		name := m.DataDir
-		if c := f.Cluster(m.DataDir); c != nil {
-			name = c.Name
-		}
-		names = append(names, name)
+		names = append(names, f.NameOf(m.DataDir))
 	}
 	if names == nil {
 		return nil

@@ -41,17 +41,26 @@ func awaitRestart(t *testing.T, c *rig.Cluster, restart func()) {
 	rig.Await(t, "a new server is up", func() bool { return c.PID() != old && c.Run("psql", "-c", "select") == nil })
 }
 
-func TestUnderRunitThePagesComeAndGoByThePrintedSteps(t *testing.T) {
+func runitDir() string { return rig.Tools() + "/runit/bin" }
+
+// underRunit begins a test with one cluster that runsv has started. log is the file with runsv's output.
+func underRunit(t *testing.T) (c *rig.Cluster, runsv *exec.Cmd, log string) {
 	rig.Real(t)
-	c, service := rig.NewCluster(t), "/var/lib/postgresql/my service"
-	runit := rig.Tools() + "/runit/bin"
-	rig.Write(t, service+"/run", fmt.Sprintf("#!/bin/sh\nexec %s/chpst -u postgres %s/postgres -D %s\n", runit, c.BinDir, c.DataDir))
+	c = rig.NewCluster(t)
+	const service = "/var/lib/postgresql/my service"
+	rig.Write(t, service+"/run", fmt.Sprintf("#!/bin/sh\nexec %s/chpst -u postgres %s/postgres -D %s\n", runitDir(), c.BinDir, c.DataDir))
 	rig.Must(t, os.Chmod(service+"/run", 0o755))
-	awaitRestart(t, c, func() { daemon(t, exec.Command(needs(t, runit+"/runsv"), service)) })
+	runsv = exec.Command(needs(t, runitDir()+"/runsv"), service)
+	awaitRestart(t, c, func() { log = daemon(t, runsv) })
+	return c, runsv, log
+}
+
+func TestUnderRunitThePagesComeAndGoByThePrintedSteps(t *testing.T) {
+	c, _, _ := underRunit(t)
 	files := c.Files()
 	follow := func(report rig.Report) {
 		t.Helper()
-		awaitRestart(t, c, func() { rig.Sh(t, `PATH=$1; `+report.PrintedSteps(c.DataDir)[0], runit) })
+		awaitRestart(t, c, func() { rig.Sh(t, `PATH=$1; `+report.PrintedSteps(c.DataDir)[0], runitDir()) })
 	}
 
 	follow(apply(t, "--detailed-exitcode").Want(3, "applied").WantSteps("pool file setting"))

@@ -3,7 +3,6 @@ package host
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -121,14 +120,7 @@ func TestARescueEditsNoFileThatIsNotItsToEdit(t *testing.T) {
 }
 
 func TestARescueLeavesTheStartToASupervisor(t *testing.T) {
-	rig.Real(t)
-	c, service := rig.NewCluster(t), "/var/lib/postgresql/service"
-	runit := rig.Tools() + "/runit/bin"
-	rig.Write(t, service+"/run", fmt.Sprintf("#!/bin/sh\nexec %s/chpst -u postgres %s/postgres -D %s\n", runit, c.BinDir, c.DataDir))
-	rig.Must(t, os.Chmod(service+"/run", 0o755))
-	supervisor := exec.Command(needs(t, runit+"/runsv"), service)
-	var log string
-	awaitRestart(t, c, func() { log = daemon(t, supervisor) })
+	c, supervisor, log := underRunit(t)
 	apply(t).Want(0, "applied")
 	c.Set(tooMuch)
 	c.Stop("fast")

@@ -43,19 +43,28 @@ type Login struct {
 
 // Connect opens a session, for work that streams rows or keeps a transaction open.
 func (l Login) Connect(ctx context.Context, database string, settings map[string]string) (*pgconn.PgConn, error) {
-	return l.connect(ctx, database, 10*time.Second, settings)
+	return l.connect(ctx, database, 10*time.Second, l.neutralSettings(), settings)
 }
 
+// ConnectBare opens a session without the neutral settings, to read the values that those would hide.
+// Its statements must name the schema of everything, and use no operator.
+func (l Login) ConnectBare(ctx context.Context, database string, settings map[string]string) (*pgconn.PgConn, error) {
+	return l.connect(ctx, database, loginTimeout, settings)
+}
+
+// connect opens a session with some groups of settings, of which a later one wins.
 func (l Login) connect(
-	ctx context.Context, database string, timeout time.Duration, settings map[string]string,
+	ctx context.Context, database string, timeout time.Duration, settings ...map[string]string,
 ) (*pgconn.PgConn, error) {
 	config, err := l.config(cmp.Or(database, l.Database, DefaultDatabase))
 	if err != nil {
 		return nil, err
 	}
 	config.ConnectTimeout = timeout
-	config.RuntimeParams = l.neutralSettings()
-	maps.Copy(config.RuntimeParams, settings)
+	config.RuntimeParams = map[string]string{"application_name": "pghuge"}
+	for _, group := range settings {
+		maps.Copy(config.RuntimeParams, group)
+	}
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err == nil {
 		return conn, nil
@@ -73,7 +82,7 @@ func (l Login) connect(
 // neutralSettings beat those of the role and the database, which could change what a session sees or cut it short.
 func (l Login) neutralSettings() map[string]string {
 	settings := map[string]string{
-		"application_name": "pghuge", "role": "none", "jit": "off",
+		"role": "none", "jit": "off",
 		// A database's owner can set its search_path, and so choose the functions that a superuser calls.
 		"search_path":                   "pg_catalog, pg_temp",
 		"default_transaction_isolation": "read committed", "exit_on_error": "off",

@@ -84,7 +84,7 @@ func (l Login) run(ctx context.Context, timeout time.Duration, statements []stri
 	if l.StandIn != nil {
 		return l.StandIn(l.Port, statements)
 	}
-	conn, err := l.connect(ctx, "", loginTimeout, map[string]string{
+	conn, err := l.connect(ctx, "", loginTimeout, l.neutralSettings(), map[string]string{
 		// The server gives up a moment after we do, in case our cancel request does not reach it.
 		"statement_timeout": fmt.Sprint((timeout + time.Second).Milliseconds()), "lock_timeout": "1s",
 	})
