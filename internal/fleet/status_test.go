@@ -35,6 +35,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		"by Notepad":            "\ufeff" + clean,
 		"by Windows PowerShell": utf16,
 		"on one line":           strings.ReplaceAll(clean, "\n", ""),
+		"with a key repeated":   strings.Replace(clean, "{", `{"format": 7,`, 1),
 		"by a later release":    strings.Replace(clean, "{", `{"new": [{}],`, 1),
 	} {
 		if got, err := parse(strings.NewReader(text)); err != nil || !reflect.DeepEqual(got, want) {
