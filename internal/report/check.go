@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/policies"
 	"github.com/pghuge/pghuge/policies/check"
 )
@@ -49,7 +50,7 @@ func (r Result) checkSummary() string {
 		return strings.Join(parts, "; ")
 	}
 	all, running, huge := r.countClusters()
-	summary := plural(huge, "cluster") + " on huge pages"
+	summary := plural.Of(huge, "cluster") + " on huge pages"
 	if running < all {
 		summary += fmt.Sprintf(", %d stopped", all-running)
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
@@ -39,7 +40,7 @@ func cost(r plan.Restart) string {
 		text = fmt.Sprintf("away for %.2f s", *r.OutageSeconds)
 	}
 	if r.ClientsHeld > 0 {
-		text += ", " + plural(r.ClientsHeld, "client") + " held in PgBouncer"
+		text += ", " + plural.Of(r.ClientsHeld, "client") + " held in PgBouncer"
 	}
 	if r.BlocksNoted != nil && r.BlocksRewarmed != nil {
 		text += fmt.Sprintf(", %d of %d cached blocks re-warmed", *r.BlocksRewarmed, *r.BlocksNoted)

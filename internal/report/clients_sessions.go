@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/plan"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -66,7 +67,7 @@ func cutText(cut []plan.Sessions) string {
 		count += c.Count
 		inTransaction += c.InTransaction
 	}
-	return fmt.Sprintf("; %s cut, %d in a transaction: %s", plural(count, "connection"), inTransaction, named(cut))
+	return fmt.Sprintf("; %s cut, %d in a transaction: %s", plural.Of(count, "connection"), inTransaction, named(cut))
 }
 
 type jsonSessions struct {

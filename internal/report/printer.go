@@ -70,13 +70,3 @@ func printable(text string) string {
 		return r
 	}, text)
 }
-
-func plural(n int, noun string) string {
-	switch n {
-	case 0:
-		return "no " + noun
-	case 1:
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

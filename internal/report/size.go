@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/measure"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/policies/sizing"
@@ -58,7 +59,7 @@ func (p *Printer) Size(s *Size) {
 		p.Line(columns, f.PageSize, grouped(f.BufferPages), grouped(f.Pages), f.Waste, f.PageTables)
 	}
 	p.Line("\nA pool needs the segment's pages. Page tables are for %s, once each has touched every page.",
-		plural(s.Connections, "connection"))
+		plural.Of(s.Connections, "connection"))
 }
 
 // grouped writes 61,440.

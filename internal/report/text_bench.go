@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pghuge/pghuge/internal/bench"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/size"
 )
 
@@ -20,9 +21,9 @@ type Bench struct {
 func (p *Printer) Bench(r Bench) {
 	m := r.Machine
 	s := r.Settings
-	p.Line("%s, %s, %s RAM, PostgreSQL %s", m.System(), plural(m.CPUs, "CPU"), m.RAM, r.Postgres.Full)
+	p.Line("%s, %s, %s RAM, PostgreSQL %s", m.System(), plural.Of(m.CPUs, "CPU"), m.RAM, r.Postgres.Full)
 	p.Line("%s, %s, scale %d, shared_buffers %s, %d rounds of %d s on each kind of page",
-		string(s.Workload), plural(s.Clients, "client"), s.Scale, s.SharedBuffers.Exact(), s.Rounds, s.Seconds)
+		string(s.Workload), plural.Of(s.Clients, "client"), s.Scale, s.SharedBuffers.Exact(), s.Rounds, s.Seconds)
 	small := r.PageSize(bench.Small).String()
 	huge := r.PageSize(bench.Huge).String()
 	p.changes(r.Gain, small, huge)

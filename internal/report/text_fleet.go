@@ -10,6 +10,7 @@ import (
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/fleet"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/window"
 )
 
@@ -23,7 +24,7 @@ func FleetResult(t *fleet.Table) Result {
 		first := t.BadFiles[0]
 		others := ""
 		if len(t.BadFiles) > 1 {
-			others = " (and " + plural(len(t.BadFiles)-1, "more file") + ")"
+			others = " (and " + plural.Of(len(t.BadFiles)-1, "more file") + ")"
 		}
 		r.Err = Refusal(finding.StatusInvalid, fmt.Errorf("cannot use %s%s: %s", first.File, others, first.Error))
 	}
@@ -138,8 +139,8 @@ func roughAge(seconds int64) string {
 // FleetTotals prints the totals, and the files that the table leaves out.
 func (p *Printer) FleetTotals(t *fleet.Table) {
 	sum := t.Totals
-	rows := []row{{"total", fmt.Sprintf("%s, %s: %d critical, %d on huge pages, %s in pools", plural(sum.Hosts, "host"),
-		plural(sum.Clusters, "cluster"), sum.Critical, sum.OnHugePages, sum.InPools)}}
+	rows := []row{{"total", fmt.Sprintf("%s, %s: %d critical, %d on huge pages, %s in pools", plural.Of(sum.Hosts, "host"),
+		plural.Of(sum.Clusters, "cluster"), sum.Critical, sum.OnHugePages, sum.InPools)}}
 	later := slices.DeleteFunc(slices.Sorted(maps.Keys(sum.Verdicts)), func(verdict string) bool {
 		return slices.Contains(fleet.Verdicts, verdict)
 	})
@@ -151,7 +152,7 @@ func (p *Printer) FleetTotals(t *fleet.Table) {
 	}
 	if counts != nil {
 		rows = append(rows, row{"verdicts", strings.Join(counts, ", ")},
-			row{"pending", plural(sum.RestartsOwed, "restart") + ", " + plural(sum.RebootsOwed, "reboot")})
+			row{"pending", plural.Of(sum.RestartsOwed, "restart") + ", " + plural.Of(sum.RebootsOwed, "reboot")})
 	}
 	if sum.OldestAge != nil {
 		rows = append(rows, row{"oldest", roughAge(*sum.OldestAge)})

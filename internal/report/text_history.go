@@ -81,8 +81,11 @@ func (j jsonRun) changeLines() (lines []string) {
 		if c.Name != nil {
 			what = *c.Name + " in " + what
 		}
-		if c.Kind == "pool" {
+		switch c.Kind {
+		case "pool":
 			what = "pages in the " + c.Target + " pool"
+		case "on-demand":
+			what = c.Target + " pages that the kernel may add on demand"
 		}
 		line := fmt.Sprintf("%s: %s → %s", what, valueOr(c.Before, "(not set)"), valueOr(c.After, "(not set)"))
 		if c.Undo {

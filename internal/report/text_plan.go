@@ -9,6 +9,7 @@ import (
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/window"
 	"github.com/pghuge/pghuge/policies"
 )
@@ -152,10 +153,10 @@ func (p *Printer) Plan(d policies.Decision, advise bool) {
 	if d.RebootRequired {
 		reboot = "then a reboot by you"
 	}
-	summary := fmt.Sprintf("Plan: %s, %s, %s.", plural(len(d.Steps), "step"), plannedRestarts(d), reboot)
+	summary := fmt.Sprintf("Plan: %s, %s, %s.", plural.Of(len(d.Steps), "step"), plannedRestarts(d), reboot)
 	switch {
 	case d.Blocked():
-		p.styled(red, "\nRefused: %s.", plural(len(d.Blockers()), "blocker"))
+		p.styled(red, "\nRefused: %s.", plural.Of(len(d.Blockers()), "blocker"))
 	case len(d.Steps) == 0 && d.RestartPending:
 		p.styled(bold, "\nNothing to do now: %s.", plannedRestarts(d))
 	case len(d.Steps) == 0 && d.LeavesApplied():
@@ -191,9 +192,9 @@ func plannedRestarts(d policies.Decision) string {
 	}
 	var parts []string
 	for _, when := range whens {
-		parts = append(parts, plural(counts[when], "restart")+when)
+		parts = append(parts, plural.Of(counts[when], "restart")+when)
 	}
-	return cmp.Or(strings.Join(parts, ", "), plural(0, "restart"))
+	return cmp.Or(strings.Join(parts, ", "), plural.Of(0, "restart"))
 }
 
 // Findings prints each with its fix.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/policies"
 	"github.com/pghuge/pghuge/policies/exposure"
 	"github.com/pghuge/pghuge/policies/sizing"
@@ -66,7 +67,7 @@ var risks = map[exposure.Verdict]string{
 		"which cost half in the one published case",
 	"exposed_after_upgrade": "nothing today; on Linux 7.0 or later, throughput under load, " +
 		"of which the one published case lost half",
-	"low_risk": "little: the regression is unlikely here, but small pages cost memory for each connection's page tables",
+	"low_risk": "only memory, for each connection's page tables; the regression is unlikely here",
 	"unknown":  "pghuge cannot tell, for the reason in the verdict",
 }
 
@@ -81,7 +82,7 @@ func shown[T any](value *T) string {
 func evidenceRows(c jsonCluster) (rows []row) {
 	if a := c.Activity; a != nil {
 		rows = append(rows, row{"", fmt.Sprintf("%s now (max_connections %s), page tables %s",
-			plural(a.Connections, "connection"), shown(c.MaxConnections), shown(a.PageTables))})
+			plural.Of(a.Connections, "connection"), shown(c.MaxConnections), shown(a.PageTables))})
 		if sample := a.Sample; sample != nil {
 			text := fmt.Sprintf("%.0f minor faults a second over %.1fs", float64(sample.MinorFaults)/sample.Seconds,
 				sample.Seconds)

@@ -1,10 +1,10 @@
 package restart
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/pghuge/pghuge/internal/cluster"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/offer"
 	"github.com/pghuge/pghuge/plan"
 )
@@ -34,7 +34,7 @@ func proofOf(server *cluster.Server, due []cluster.Service, found offer.Comparis
 		}
 	}
 	if databases > 0 {
-		proof.Offered = append(proof.Offered, fmt.Sprintf("%d database(s) that take logins", databases))
+		proof.Offered = append(proof.Offered, "logins to "+plural.Of(databases, "database"))
 	}
 	return proof
 }

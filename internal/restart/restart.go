@@ -17,6 +17,7 @@ import (
 	"github.com/pghuge/pghuge/internal/command"
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/hold"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/archiving"
 	"github.com/pghuge/pghuge/internal/postgres/control"
 	"github.com/pghuge/pghuge/internal/postgres/offer"
@@ -309,7 +310,8 @@ func (s *sequence) prove(server *cluster.Server) error {
 	} else if len(left) > 0 {
 		s.findings.Warn(finding.ArchiveIncomplete, s.instance.Name,
 			"Archive them by hand at once, from its pg_wal or the new leader's. Or take a new base backup.",
-			"its archiving failed during the switchover, so the archive lacks %d WAL file(s), from %s on", len(left), left[0])
+			"its archiving failed during the switchover, so the archive lacks %s, from %s on",
+			plural.Of(len(left), "WAL file"), left[0])
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/kernel"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/size"
 	"github.com/pghuge/pghuge/policies"
 	"github.com/pghuge/pghuge/policies/config"
@@ -93,7 +94,7 @@ func checkRecovery(f policies.Facts, policy config.Policy, c *policies.ClusterGo
 }
 
 func reliesOnDemand(pages size.Pages) string {
-	return fmt.Sprintf("relies on the kernel to add %d page(s) on demand, which it may not find", pages)
+	return fmt.Sprintf("relies on the kernel to add %s on demand, which it may not find", plural.Of(pages, "page"))
 }
 
 // otherWriter names the line, if any, that has given a pool its count: a tool that writes one also applies it.

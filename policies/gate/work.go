@@ -7,6 +7,7 @@ import (
 
 	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/finding"
+	"github.com/pghuge/pghuge/internal/plural"
 )
 
 // Work judges what a server is in the middle of. before is the most that has been seen of it in this run.
@@ -74,8 +75,8 @@ func Login(c *cluster.Cluster) Verdict {
 	if !c.Activity.Denied || c.Activity.Sessions == 0 {
 		return Pass()
 	}
-	v := Say(Decline, "it has %d client session(s), and pghuge has no login to see whether one is taking a backup: %v",
-		c.Activity.Sessions, c.Activity.NoLogin)
+	v := Say(Decline, "it has %s, and pghuge has no login to see whether a backup is running: %v",
+		plural.Of(c.Activity.Sessions, "client session"), c.Activity.NoLogin)
 	v.Fix = fmt.Sprintf("Let %s log in to any database, with a peer line in pg_hba.conf or its ~/.pgpass; "+
 		"postgres.user and postgres.database in the policy name a login. Or use --when-busy proceed.", c.Owner.Name)
 	return v
@@ -120,8 +121,8 @@ func workInProgress(c Candidate) answer {
 		a.findings.Warn(work.ID, c.Name, limit+" --when-busy proceed does not wait.", "the restart waits: %s", work.What)
 	}
 	if ageless := workOf(c.Cluster, finding.WorkUnknown); len(ageless) > 0 && !c.Options.ProceedsWhenBusy() {
-		a.findings.Warn(finding.WorkUnknown, c.Name, limit, "the restart waits for %d transaction(s) to end: %s",
-			len(ageless), ageless[0].What)
+		a.findings.Warn(finding.WorkUnknown, c.Name, limit, "the restart waits for %s to end: %s",
+			plural.Of(len(ageless), "transaction"), ageless[0].What)
 	}
 	a.findings = append(a.findings, Cut(c.Cluster, "the restart would end")...)
 	return a

@@ -100,5 +100,5 @@ func TestALoginThatMayNotSeeOtherSessionsStillFindsTheirWork(t *testing.T) {
 	connect(t, c, "begin", "insert into kept values (1)")
 	connect(t, c, "begin", "table kept")
 	dumpHalfway(t, c)
-	wantBusy(t, c, "backup-running: has started a backup", "backup-running: pg_dump", "work-unknown: 1 transaction(s)")
+	wantBusy(t, c, "backup-running: has started a backup", "backup-running: pg_dump", "work-unknown: 1 transaction to end")
 }

@@ -188,7 +188,7 @@ func TestPghugesOwnEditNeedsNoAcceptingWithoutALogin(t *testing.T) {
 	rig.Equal(t, "having restarted", c.PID() != pid, true)
 
 	c.Set("work_mem = 8MB")
-	rollback(t, "--dry-run").WantFinding("warning", "not-accepted", "1 standby", "`pghuge rollback --accept postgresql.conf`")
+	rollback(t, "--dry-run").WantFinding("warning", "not-accepted", "1 replication client", "`pghuge rollback --accept postgresql.conf`")
 }
 
 func TestAHarmfulChangeWaitsUntilItIsAccepted(t *testing.T) {

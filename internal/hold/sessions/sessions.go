@@ -14,6 +14,7 @@ import (
 	"github.com/pghuge/pghuge/internal/hold"
 	"github.com/pghuge/pghuge/internal/hold/connections"
 	"github.com/pghuge/pghuge/internal/pgbouncer"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/activity"
 	"github.com/pghuge/pghuge/internal/postgres/postmaster"
 	"github.com/pghuge/pghuge/internal/proc"
@@ -131,7 +132,7 @@ func (s *Sessions) Release(_ context.Context, t hold.Target) hold.Stats {
 	stats := hold.Stats{Cut: s.cut}
 	if s.ended > 0 && t.Server != nil && t.Server.PID == s.census.Postmaster {
 		t.Add(finding.Warning, finding.ClientsCut, "",
-			"%d session(s) were ended between two transactions, for a stop that did not follow", s.ended)
+			"pghuge ended %s between two transactions, for a stop that did not follow", plural.Of(s.ended, "session"))
 	}
 	s.Discard()
 	return stats

@@ -9,6 +9,7 @@ import (
 	"github.com/pghuge/pghuge/internal/finding"
 	"github.com/pghuge/pghuge/internal/machine"
 	"github.com/pghuge/pghuge/internal/parse"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/archiving"
 	"github.com/pghuge/pghuge/internal/postgres/pgcontrol"
 	"github.com/pghuge/pghuge/internal/postgres/postmaster"
@@ -109,10 +110,7 @@ func slowArchiver(h machine.Host, c *cluster.Cluster, children []postmaster.Chil
 	if !archiver.Working || archiver.Waited(h, c.Instance) < archiverLate {
 		return nil
 	}
-	behind := fmt.Sprintf("%d WAL files", len(archiver.Ready))
-	if len(archiver.Ready) == 1 {
-		behind = "1 WAL file"
-	}
+	behind := plural.Of(len(archiver.Ready), "WAL file")
 	what := fmt.Sprintf("the archiver is behind by %s, and %s", behind, archiver.Describe(c))
 	return []sighting{{Work: cluster.Work{ID: finding.StopWouldStall, What: what}}}
 }

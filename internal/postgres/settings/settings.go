@@ -12,6 +12,7 @@ import (
 	"github.com/pghuge/pghuge/internal/cluster"
 	"github.com/pghuge/pghuge/internal/machine"
 	"github.com/pghuge/pghuge/internal/pgconf"
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/sql"
 )
 
@@ -122,8 +123,8 @@ func (s *comparison) addUnknown(list *cluster.ChangeList) {
 	// The gate waits out a failure that may pass.
 	lasting := errors.Is(s.blind, errHidden) || sql.IsDenied(s.blind)
 	if followers := len(s.use.senders) + s.use.away; lasting && s.use.sessions+followers > 0 {
-		change.Harm = fmt.Sprintf("pghuge cannot tell what that does to its %d client session(s) and %d standby(s) or subscriber(s): %v",
-			s.use.sessions, followers, s.blind)
+		change.Harm = fmt.Sprintf("it has %s and %s, and pghuge cannot tell what that does to them: %v",
+			plural.Of(s.use.sessions, "client session"), plural.Of(followers, "replication client"), s.blind)
 	}
 	list.Found = append(list.Found, change)
 }

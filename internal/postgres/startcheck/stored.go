@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pghuge/pghuge/internal/plural"
 	"github.com/pghuge/pghuge/internal/postgres/pgcontrol"
 )
 
@@ -85,12 +86,12 @@ func (s *nextStart) checkSlots(context.Context) {
 	if len(logical) > 0 && s.Version >= 16 && coldStandby {
 		s.fail("the logical replication slot %q is on a standby with %s", logical[0], s.setting("hot_standby", "off"))
 	}
-	s.needRoom("replication slot(s)", len(all), "max_replication_slots", s.Config.Int("max_replication_slots", 10))
+	s.needRoom("replication slot", len(all), "max_replication_slots", s.Config.Int("max_replication_slots", 10))
 }
 
 func (s *nextStart) needRoom(what string, count int, name string, limit int64) {
 	if int64(count) > limit {
-		s.fail("it has %d %s, and room for fewer with %s", count, what, s.setting(name, limit))
+		s.fail("it has %s, and room for fewer with %s", plural.Of(count, what), s.setting(name, limit))
 	}
 }
 
@@ -128,7 +129,7 @@ func (s *nextStart) checkOrigins(context.Context) {
 	// With a limit of 0 the server neither reads nor writes the file. Only a standby then fails, on an origin's record.
 	replaysThem := s.recovers() && s.up() && info.ModTime().After(s.Server.Started.Add(time.Second))
 	if limit := s.Config.Int(name, 10); limit > 0 || replaysThem {
-		s.needRoom("replication origin(s)", int(info.Size()-magicAndChecksum)/perOrigin, name, limit)
+		s.needRoom("replication origin", int(info.Size()-magicAndChecksum)/perOrigin, name, limit)
 	}
 }
 
@@ -153,7 +154,7 @@ func (s *nextStart) checkPrepared(ctx context.Context) {
 	if int64(count) <= limit && limit < int64(s.control.MaxPrepared) && s.control.State == pgcontrol.InProduction {
 		count += s.preparedSinceCheckpoint(ctx)
 	}
-	s.needRoom("prepared transaction(s)", count, "max_prepared_transactions", limit)
+	s.needRoom("prepared transaction", count, "max_prepared_transactions", limit)
 }
 
 var preparedRecords = regexp.MustCompile(`(?m)^Transaction/(PREPARE|COMMIT_PREPARED|ABORT_PREPARED) +(\d+)`)
