@@ -84,7 +84,7 @@ ifdef IS_ROOT
 	scripts/setup.sh race
 endif
 
-# The tests that keep the pool for about ten seconds or more.
+# The real tests that take about ten seconds or more.
 LONG_TESTS = ^($(shell paste -sd'|' test/long.txt))$$
 
 # test/host goes first, since it takes the longest.

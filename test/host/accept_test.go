@@ -54,9 +54,9 @@ func TestAnAcceptedChangeThatIsEditedDuringTheWaitIsNotActivated(t *testing.T) {
 	pid := c.PID()
 	rig.Policy(t, "[restart]\naccept = ['port']")
 	c.Set("port = 5998")
-	whileWaiting(t, "apply", "a session has started a backup", func() {
+	whenProgressSays(t, "waiting: a session has started a backup", func() {
 		c.Set("port = 5999")
 		finish()
-	}).WantFinding("warning", "restart-owed", "port has changed since the plan was shown")
+	}, "restart").WantFinding("warning", "restart-owed", "port has changed since the plan was shown")
 	rig.Equal(t, "the postmaster", c.PID(), pid)
 }

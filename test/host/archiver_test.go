@@ -103,7 +103,7 @@ func TestAnArchiveCommandThatHangsLeavesTheRestartPending(t *testing.T) {
 	c := archiving(t, 18)
 	pid, archiver, segment := c.PID(), archiverPID(t, c), holdArchiver(t, c)
 	rig.Policy(t, "[restart]\ntimeout = \"2s\"")
-	report := apply(t, "--detailed-exitcode", "--when-busy", "proceed").Want(3, "applied").
+	report := forceRestart(t, c, "--detailed-exitcode", "--when-busy", "proceed").Want(3, "unchanged").
 		WantFinding("warning", "restart-owed", "archive_command", "postgresql.conf:", segment)
 	wantNoSecret(t, report)
 	rig.Equal(t, "the postmaster", c.PID(), pid)
@@ -126,7 +126,7 @@ func TestArchivingGoesOnWhenTheRunIsKilled(t *testing.T) {
 	c := archiving(t, 12)
 	pid, archiver := c.PID(), archiverPID(t, c)
 	holdArchiver(t, c)
-	run := runUntilProgressSays(t, "archive_command", "apply")
+	run := runUntilProgressSays(t, "archive_command", forced(c)...)
 	_, _ = run.Process.Kill(), run.Wait()
 	rig.Await(t, "the watchdog has ended", func() bool { return rig.Watchdogs(t) == nil })
 	openArchiveGate(t)
@@ -163,8 +163,9 @@ func TestASwitchoversOldLeaderArchivesAllThatItHas(t *testing.T) {
 	rig.Write(t, archiveGate, "")
 	leader.SQL("insert into kept values (2)")
 
-	apply(t, "--cluster", "test/a", "--patroni-leader", "switchover").Want(0, "applied")
-	leader.WantHuge(true)
+	wantRestarted := restarted(t, leader.Cluster)
+	forceRestart(t, leader.Cluster, "--patroni-leader", "switchover").Want(0, "applied")
+	wantRestarted()
 	rig.Equal(t, "the old leader being a standby", leader.SQL("select pg_is_in_recovery()"), "t")
 	// The old timeline ends just behind its shutdown checkpoint, which begins a WAL file.
 	var timeline, end int

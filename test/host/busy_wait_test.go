@@ -86,10 +86,11 @@ func TestAServerUnderLoadGetsItsRestart(t *testing.T) {
 	inBackground(t, c.Command("pgbench", "--no-vacuum", "--client=8", "--rate=300", "--time=600"))
 	awaitRow(t, c, "pgbench_history")
 	awaitRow(t, c, "pg_stat_activity where wait_event = 'PgSleep' and query_start < now() - interval '10 s'")
-	report := apply(t, "--detailed-exitcode").Want(0, "applied").WantHas("work-running", false).WantHas("backup-running", false).
+	wantRestarted := restarted(t, c)
+	report := forceRestart(t, c, "--detailed-exitcode").Want(0, "applied").WantHas("work-running", false).WantHas("backup-running", false).
 		WantFinding("warning", "work-cut", "has ended a long query")
 	rig.Equal(t, "a wait for quiet", strings.Contains(report.Stderr, "more may follow"), false)
-	c.WantHuge(true)
+	wantRestarted()
 	rig.Equal(t, "clients at the stop", strings.Contains(rig.Read(t, c.Log), "terminating connection"), true)
 }
 
@@ -99,7 +100,9 @@ func TestWithoutTrackActivitiesALastingWriteIsWaitedForAndShortOnesAreNot(t *tes
 	writer := connect(t, c, "create table kept (n int)", "begin", "insert into kept values (1)")
 	inBackground(t, c.Command("pgbench", "--no-vacuum", "--client=4", "--rate=300", "--time=600"))
 	awaitRow(t, c, "pg_stat_activity where application_name = 'pgbench' and backend_start < now() - interval '10 s'")
-	whileWaiting(t, "apply", "a session that does not show its age", func() { writer.run("commit") }).Want(0, "applied")
+	wantRestarted := restarted(t, c)
+	whenProgressSays(t, "waiting: a session that does not show its age", func() { writer.run("commit") }, forced(c)...).
+		Want(0, "applied")
 	rig.Equal(t, "the rows written", c.SQL("select count(*) from kept"), "1")
-	c.WantHuge(true)
+	wantRestarted()
 }

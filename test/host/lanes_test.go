@@ -3,6 +3,20 @@ package host
 // withoutPool are the tests that neither resize the pool nor put a server on it. They run beside the others and beside
 // each other, in this order, so the slowest come first. A test that is not listed is only slower.
 var withoutPool = []string{
+	"TestAStopBehindAStandbyThatHasStoppedReadingIsEnded",
+	"TestASwitchoversOldLeaderArchivesAllThatItHas",
+	"TestAGateThatCanNoLongerLookGoesOnWaiting",
+	"TestWithoutTrackActivitiesALastingWriteIsWaitedForAndShortOnesAreNot",
+	"TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept",
+	"TestAWaitForPatroniCostsOneRoundOfCheckpoints",
+	"TestAStandbyThatWouldNotComeBackAsOneIsRefused",
+	"TestTheGateLogsInWhereAnAdministratorCould",
+	"TestAServerUnderLoadGetsItsRestart",
+	"TestAnAcceptedChangeThatIsEditedDuringTheWaitIsNotActivated",
+	"TestArchivingGoesOnWhenTheRunIsKilled",
+	"TestAnArchiveCommandThatHangsLeavesTheRestartPending",
+	"TestSettingsThatTheStoredStateForbidsAreRefused",
+	"TestAStandbyThatIsSlowToTakeTheLastWALIsWaitedFor",
 	"TestAProbeThatHangsIsGivenUp",
 	"TestLongWorkAndStalledClientsAreBusyAndOrdinaryTrafficIsNot",
 	"TestBackupsDumpsAndIndexBuildsAreBusyAtOnce",

@@ -68,7 +68,7 @@ func TestTheGateLogsInWhereAnAdministratorCould(t *testing.T) {
 			wantBusy(t, c, "backup-running: a session has started a backup")
 			backup.run(stop)
 
-			report := apply(t, "--detailed-exitcode").Want(0, "applied")
+			report := forceRestart(t, c, "--detailed-exitcode").Want(0, "applied")
 			wantNoSecret(t, report)
 			rig.Equal(t, "blocks being re-warmed", report.Restarts[0].BlocksRewarmed > 0, true)
 			log, _ := os.ReadFile(c.Log)

@@ -35,8 +35,9 @@ func TestAStopBehindALogicalClientIsEndedAndItsChangesAreKept(t *testing.T) {
 			rig.Must(t, client.Process.Signal(syscall.SIGSTOP))
 			c.SQL("insert into kept values (1)")
 
-			apply(t, "--when-busy", "proceed").Want(0, "applied").WantFinding("warning", "stop-stalled", "logical")
-			c.WantHuge(true)
+			wantRestarted := restarted(t, c)
+			forceRestart(t, c, "--when-busy", "proceed").Want(0, "applied").WantFinding("warning", "stop-stalled", "logical")
+			wantRestarted()
 			wantCleanStart(t, c)
 			rig.Equal(t, "the inserts that wait in the slot", c.SQL(`select count(*) from pg_logical_slot_peek_binary_changes(
 				's', null, null, 'proto_version', '1', 'publication_names', 'everything') where get_byte(data, 0) = ascii('I')`), "1")
@@ -59,7 +60,7 @@ func TestAStopBehindAStandbyThatHasStoppedReadingIsEnded(t *testing.T) {
 			resume := freezeReceiver(t, standby)
 			primary.SQL("insert into beats select generate_series(1, " + rows + ")")
 
-			apply(t, "--pgdata", primary.DataDir, "--when-busy", "proceed").Want(0, "applied").
+			forceRestart(t, primary, "--when-busy", "proceed").Want(0, "applied").
 				WantFinding("warning", "stop-stalled", where, "standby")
 			wantCleanStart(t, primary)
 			resume()
@@ -80,7 +81,7 @@ func TestAStandbyThatIsSlowToTakeTheLastWALIsWaitedFor(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		resume()
 	}
-	whenProgressSays(t, "waits for a standby", resumeLate, "apply", "--pgdata", primary.DataDir).Want(0, "applied").
+	whenProgressSays(t, "waits for a standby", resumeLate, forced(primary)...).Want(0, "applied").
 		WantHas("stop-stalled", false)
 	wantCleanStart(t, primary)
 	rig.Equal(t, "the standby having the WAL", standby.SQL("select pg_last_wal_receive_lsn() >= '"+position+"'"), "t")

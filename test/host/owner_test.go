@@ -172,6 +172,7 @@ func TestAWaitForPatroniCostsOneRoundOfCheckpoints(t *testing.T) {
 	leader.SQL("alter system set log_statement = 'all'")
 	leader.SQL("select pg_reload_conf()")
 	backup := connect(t, leader.Cluster, start)
+	wantRestarted := restarted(t, leader.Cluster)
 	whenProgressSays(t, "waiting: a session has started a backup", func() {
 		leader.SetPause(true)
 		backup.run(stop)
@@ -180,8 +181,8 @@ func TestAWaitForPatroniCostsOneRoundOfCheckpoints(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		rig.Equal(t, "the checkpoints", checkpoints(), 2)
 		leader.SetPause(false)
-	}, "apply", "--patroni-leader", "restart").Want(0, "applied")
-	leader.WantHuge(true)
+	}, forced(leader.Cluster, "--patroni-leader", "restart")...).Want(0, "applied")
+	wantRestarted()
 }
 
 func TestWhatRestartBeforePrintsOfItsArgumentsIsHidden(t *testing.T) {

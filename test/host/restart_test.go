@@ -9,6 +9,26 @@ import (
 	"github.com/pghuge/pghuge/test/rig"
 )
 
+// forced is the command that restarts a server and leaves the pool alone. With it, a test of a wait in the restart
+// need not keep the pool from the others.
+func forced(c *rig.Cluster, flags ...string) []string {
+	return append([]string{"restart", "--force", "--pgdata", c.DataDir}, flags...)
+}
+
+func forceRestart(t *testing.T, c *rig.Cluster, flags ...string) rig.Report {
+	t.Helper()
+	return rig.Pghuge(t, append(forced(c, flags...), "--yes")...)
+}
+
+// restarted returns a check that another postmaster runs than now.
+func restarted(t *testing.T, c *rig.Cluster) func() {
+	old := c.PID()
+	return func() {
+		t.Helper()
+		rig.Equal(t, "a new postmaster running", c.PID() != old && c.PID() != 0, true)
+	}
+}
+
 func restart(t *testing.T, args ...string) rig.Report {
 	t.Helper()
 	return rig.Pghuge(t, append([]string{"restart", "--yes"}, args...)...)
@@ -125,7 +145,7 @@ func TestARestartTakesTheStandbyFirst(t *testing.T) {
 	rig.Equal(t, "the order", restarts[0].Cluster+" "+restarts[1].Cluster, standby.DataDir+" "+primary.DataDir)
 	wantReplicates(t, primary, standby)
 	_, record, _ := rig.Text(t, "history", "1")
-	wantText(t, record, "seen again: the stream from its primary", `seen again: its standby "walreceiver"`, "database(s) that take logins")
+	wantText(t, record, "seen again: the stream from its primary", `seen again: its standby "walreceiver"`, ", logins to 2 databases")
 }
 
 func TestAScheduledRestartIsWatchedUntilItIsCancelled(t *testing.T) {

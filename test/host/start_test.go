@@ -114,7 +114,7 @@ func TestSettingsThatTheStoredStateForbidsAreRefused(t *testing.T) {
 
 			t.Log("just enough is enough")
 			primary.Set("max_prepared_transactions = 2", "max_replication_slots = 3", origins+" = 3")
-			apply(t, "--pgdata", primary.DataDir).Want(0, "applied")
+			forceRestart(t, primary).Want(0, "applied")
 		})
 	}
 }
@@ -156,7 +156,7 @@ func TestAStandbyThatWouldNotComeBackAsOneIsRefused(t *testing.T) {
 			wantStartable(t, standby)
 			standby.Set("recovery_target_action = promote")
 			standby.Restart()
-			apply(t, "--pgdata", standby.DataDir).Want(0, "applied")
+			forceRestart(t, standby).Want(0, "applied")
 			wantReplicates(t, primary, standby)
 		})
 	}

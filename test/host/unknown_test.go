@@ -52,11 +52,12 @@ func TestAGateThatCanNoLongerLookGoesOnWaiting(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, _, finish := backingUp(t, "max_connections = 5", "superuser_reserved_connections = 0")
-			whileWaiting(t, "apply", "a session has started a backup", func() {
+			wantRestarted := restarted(t, c)
+			whenProgressSays(t, "waiting: a session has started a backup", func() {
 				blind(t, c)
 				finish()
-			}).Want(0, "applied")
-			c.WantHuge(true)
+			}, forced(c)...).Want(0, "applied")
+			wantRestarted()
 		})
 	}
 }

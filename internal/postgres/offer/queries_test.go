@@ -9,11 +9,13 @@ import (
 	"github.com/pghuge/pghuge/test/rig"
 )
 
+func TestMain(m *testing.M) {
+	rig.Main(m, "TestEveryStatementRunsOnEveryVersion", "TestOnlyAnAcceptedChangeExcusesWhatItTakesAway")
+}
+
 // A statement that fails leaves its kind out of the note, and nothing else would show that.
 func TestEveryStatementRunsOnEveryVersion(t *testing.T) {
-	if !rig.InOwnSandbox(t) {
-		return
-	}
+	rig.Real(t)
 	statements := []string{
 		serverQuery, databaseQuery, senderQuery, slotQuery, subscriptionQuery, workerQuery, receiverQuery, backlogQuery,
 		listenQuery, preloadQuery,
