@@ -114,6 +114,13 @@ func (p *pgpool) query() error {
 	return conn.Exec(ctx, "select 1").Close()
 }
 
+// openIdleSession makes sure that Pgpool reads the server's notice of a shutdown, which a short session may miss.
+func (p *pgpool) openIdleSession() {
+	conn, err := rig.Connect(p.t.Context(), "127.0.0.1", p.port, "postgres")
+	rig.Must(p.t, err)
+	p.t.Cleanup(func() { _ = conn.Close(context.Background()) })
+}
+
 func (p *pgpool) failedOver() bool {
 	_, err := os.Stat(p.dir + "/failed-over")
 	return err == nil
@@ -240,13 +247,15 @@ func TestAPgpoolThatCannotFailOverLetsTheRestartGoAhead(t *testing.T) {
 	c := running(t)
 	c.SQL("create role pgpool login")
 	here := backend(0, "/run/postgresql", c.Port)
+	const quiet = "failover_on_backend_error = off\nfailover_on_backend_shutdown = off"
 	for _, settings := range []string{
 		"backend_flag0 = 'DISALLOW_TO_FAILOVER'\nhealth_check_period = 1",
-		"failover_on_backend_error = off",
-		"failover_on_backend_error = off\nbackend_clustering_mode = 'raw'",
+		quiet,
+		quiet + "\nbackend_clustering_mode = 'raw'",
 	} {
 		t.Log(settings)
 		p := newPgpool(t, here, settings).start()
+		p.openIdleSession()
 		p.underLoad(func() {
 			apply(t, "--detailed-exitcode").Want(0, "applied")
 			c.WantHuge(true)
@@ -256,8 +265,13 @@ func TestAPgpoolThatCannotFailOverLetsTheRestartGoAhead(t *testing.T) {
 		p.stop()
 	}
 
+	t.Log("some versions fail over at a shutdown unless they are told not to")
+	p := newPgpool(t, here, "failover_on_backend_error = off").start()
+	wantHeldByPgpool(t, "failover_on_backend_shutdown")
+	p.stop()
+
 	t.Log("an edit that Pgpool may not have read counts for nothing")
-	p := newPgpool(t, here).start()
+	p = newPgpool(t, here).start()
 	wantHeldByPgpool(t, "failover_on_backend_error")
 	rig.Write(t, p.dir+"/backends.conf", here+"\nbackend_flag0 = 'DISALLOW_TO_FAILOVER'\n")
 	wantHeldByPgpool(t, "backends.conf has changed")

@@ -176,10 +176,11 @@ func (c config) danger(node string, knowsShutdownSetting func() bool) string {
 		trigger = "its health check is on"
 	case mode == "native_replication" || mode == "snapshot_isolation":
 		trigger = "it detaches a backend that shuts down in " + mode + " mode"
-	case c.Bool("failover_on_backend_shutdown", false):
-		trigger = "failover_on_backend_shutdown is on"
 	case !knowsShutdownSetting():
 		trigger = "it may be older than 4.3, and so detach a backend that shuts down"
+	case c.Bool("failover_on_backend_shutdown", true):
+		// The manual gives off as the default. It is on up to 4.3.8, 4.4.5 and 4.5.0.
+		trigger = "failover_on_backend_shutdown is not set to off"
 	default:
 		return ""
 	}

@@ -15,7 +15,8 @@ func (f oneFile) ReadFile(string) ([]byte, error)  { return []byte(f), nil }
 func (oneFile) ListFiles(string) ([]string, error) { return nil, errors.ErrUnsupported }
 
 func TestOnlySettingsThatCannotDetachABackendAreHarmless(t *testing.T) {
-	const disallowed, quiet = "backend_flag1 = 'DISALLOW_TO_FAILOVER';", "failover_on_backend_error = off;"
+	const disallowed = "backend_flag1 = 'DISALLOW_TO_FAILOVER';"
+	const quiet = "failover_on_backend_error = off;failover_on_backend_shutdown = off;"
 	for _, test := range []struct {
 		settings string
 		old      bool
@@ -29,6 +30,7 @@ func TestOnlySettingsThatCannotDetachABackendAreHarmless(t *testing.T) {
 		{settings: disallowed + "detach_false_primary = on", danger: "detach_false_primary"},
 		{settings: disallowed + "detach_false_primary = on;backend_flag0 = 'DISALLOW_TO_FAILOVER'"},
 		{settings: quiet},
+		{settings: "failover_on_backend_error = off", danger: "failover_on_backend_shutdown"},
 		{settings: quiet, old: true, danger: "older than 4.3"},
 		{settings: quiet + "failover_on_backend_shutdown = on", danger: "failover_on_backend_shutdown"},
 		{settings: quiet + "health_check_period = 1min", danger: "health check"},
