@@ -19,6 +19,10 @@ place = sed 's|/usr/bin/pghuge|$(PREFIX)/bin/pghuge|' $(2) >"$(DESTDIR)$(3)" && 
 SCRIPTS := .ci/run $(shell find . -name '*.sh' -not -path './dist/*')
 SOURCED := ./internal/bootloader/dropin.sh
 
+# Built like the program, so that one compilation serves both, in any checkout. `make lint` runs vet.
+TEST_FLAGS := -trimpath -vet off -count 1
+GO_TEST := CGO_ENABLED=0 go test $(TEST_FLAGS)
+
 .PHONY: build install package demo lint test-tools test test-long test-race test-packages test-container test-vm test-vm-short test-platforms test-all bench fuzz mutants clean
 
 build:
@@ -66,9 +70,9 @@ demo: build
 lint:
 	scripts/setup.sh lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	go vet -tags container,vm,platforms,packages ./...
-	go -C tools vet ./...
-	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags container,packages
+	CGO_ENABLED=0 go vet -trimpath -tags container,vm,platforms,packages ./...
+	CGO_ENABLED=0 go -C tools vet -trimpath ./...
+	CGO_ENABLED=0 GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(PGHUGE_TOOLS)/golangci-lint/bin/golangci-lint run --build-tags container,packages
 	shellcheck $(filter-out $(SOURCED),$(SCRIPTS))
 	shellcheck --shell sh $(SOURCED)
 
@@ -86,27 +90,28 @@ endif
 
 # The real tests that take about ten seconds or more.
 LONG_TESTS = ^($(shell paste -sd'|' test/long.txt))$$
+LONG_PACKAGES = $(sort $(dir $(shell grep -rlwFf test/long.txt --include='*_test.go' .)))
 
 # test/host goes first, since it takes the longest.
 test: test-tools
-	go test -timeout 60m -skip '$(LONG_TESTS)' ./test/host ./...
+	$(GO_TEST) -timeout 60m -skip '$(LONG_TESTS)' ./test/host ./...
 ifndef IS_ROOT
 	@echo 'Not root, so these were LEFT OUT: every test with real PostgreSQL and the real pool'
 	@echo '(test/host) and the tests of acting as another user.'
 endif
 
 test-long: test-tools
-	go test -timeout 60m -run '$(LONG_TESTS)' ./...
+	$(GO_TEST) -timeout 60m -run '$(LONG_TESTS)' $(LONG_PACKAGES)
 
 # Without the tests that use real servers, which mostly wait for other processes,
 # and without the fault sweep and the test of a 64MB file, which take the detector many minutes.
 test-race:
 	scripts/setup.sh race
-	CGO_ENABLED=1 go test -race -timeout 30m -skip '^Test(ARealServerIsRecoveredFromACrashAtEveryWrite|EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$' $$(go list ./... | grep -v '/test/')
+	CGO_ENABLED=1 go test $(TEST_FLAGS) -race -timeout 30m -skip '^Test(ARealServerIsRecoveredFromACrashAtEveryWrite|EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$' $$(go list ./... | grep -v '/test/')
 
 test-packages:
 	scripts/setup-packages.sh
-	go test -count 1 -timeout 40m -tags packages ./test/packaging
+	$(GO_TEST) -timeout 40m -tags packages ./test/packaging
 
 test-container:
 	scripts/setup.sh postgres
@@ -114,12 +119,12 @@ test-container:
 	scripts/setup.sh promtool
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -count 1 -tags container -timeout 60m ./test/guest
+	$(GO_TEST) -tags container -timeout 60m ./test/guest
 
 test-vm test-vm-short:
 	scripts/setup-vm.sh
 	scripts/setup-packages.sh
-	go test -count 1 -tags vm -timeout 120m -parallel 2 -skip '$(LONG)' ./test/guest
+	$(GO_TEST) -tags vm -timeout 120m -parallel 2 -skip '$(LONG)' ./test/guest
 
 # Without the longest, so that CI ends in time on a slow processor too.
 test-vm-short: LONG := ^Test(CloudInit|TheRoleReboots|HalfTheRAMDegrades|SystemdBoot|SmallHugePages|Podmans|ThePoolLies)
@@ -127,7 +132,7 @@ test-vm-short: LONG := ^Test(CloudInit|TheRoleReboots|HalfTheRAMDegrades|Systemd
 # The guests that take too long for CI: arm64, and SELinux with the rpm.
 test-platforms:
 	scripts/setup-vm.sh platforms
-	go test -count 1 -tags vm,platforms -timeout 80m -parallel 2 -run '^TestPlatform' ./test/guest
+	$(GO_TEST) -tags vm,platforms -timeout 80m -parallel 2 -run '^TestPlatform' ./test/guest
 
 test-all:
 	.ci/run

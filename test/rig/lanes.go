@@ -35,6 +35,13 @@ func runLanes(env []string, withoutPool []string) error {
 	if err != nil {
 		return err
 	}
+	if skip := flagValue("test.skip"); skip != "" {
+		skipped, err := listTests(skip)
+		if err != nil {
+			return err
+		}
+		selected = slices.DeleteFunc(selected, func(name string) bool { return slices.Contains(skipped, name) })
+	}
 
 	var lanes lanes
 	var withPool []string
@@ -74,7 +81,7 @@ func selectsWholeTests() bool {
 			return false
 		}
 	}
-	return !strings.Contains(flagValue("test.run"), "/")
+	return !strings.Contains(flagValue("test.run")+flagValue("test.skip"), "/")
 }
 
 func listTests(pattern string) ([]string, error) {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,10 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// packageDir is where `go test` has started this program.
+var packageDir, _ = os.Getwd()
+
 // Repo is the root of the checkout.
 func Repo() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "../..")
+	for dir := packageDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	panic("run the tests from inside the checkout")
 }
 
 // sandboxVariable is set by scripts/sandbox.sh.
