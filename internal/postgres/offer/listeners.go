@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -43,25 +44,47 @@ func (l *look) seeListeners(ctx context.Context) {
 
 	l.see(cluster.TLSService, "", sighting{gone, "it listens on no address"})
 	for _, address := range listeners.Addresses() {
-		_, err := handshake(ctx, l.host, l.Instance, address)
-		switch {
-		case err == nil:
-			l.see(cluster.TLSService, "", sighting{status: given})
-			return
-		case errors.Is(err, errNoTLS):
-			l.see(cluster.TLSService, "", sighting{gone, err.Error()})
+		s := l.tryTLS(ctx, address)
+		l.see(cluster.TLSService, "", s)
+		if s.status != absent {
 			return
 		}
-		l.see(cluster.TLSService, "", sighting{absent, redact.Line(err.Error())})
 	}
 }
 
-var errNoTLS = errors.New("it declines a request for TLS")
+// tryTLS takes a handshake that is only slow for unseen, as tryDatabase does a login.
+func (l *look) tryTLS(ctx context.Context, address netip.AddrPort) sighting {
+	_, err := handshake(ctx, l.host, l.Instance, address)
+	switch {
+	case err == nil:
+		return sighting{status: given}
+	case errors.Is(err, errNoTLS):
+		return sighting{gone, err.Error()}
+	case errors.Is(err, errSlowHandshake):
+		return sighting{unseen, err.Error()}
+	}
+	return sighting{absent, redact.Line(err.Error())}
+}
+
+const handshakeTimeout = 3 * time.Second
+
+var (
+	errNoTLS         = errors.New("it declines a request for TLS")
+	errSlowHandshake = fmt.Errorf("a TLS handshake did not end within %s", handshakeTimeout)
+)
 
 // handshake goes as far as a client does before it names a role, which the server does not log.
 func handshake(ctx context.Context, h machine.Host, i cluster.Instance, listener netip.AddrPort) (tls.ConnectionState, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeoutCause(ctx, handshakeTimeout, errSlowHandshake)
 	defer cancel()
+	state, err := startTLS(ctx, h, i, listener)
+	if err != nil && ctx.Err() != nil {
+		return state, context.Cause(ctx)
+	}
+	return state, err
+}
+
+func startTLS(ctx context.Context, h machine.Host, i cluster.Instance, listener netip.AddrPort) (tls.ConnectionState, error) {
 	conn, err := h.Files(i).Dial(ctx, "tcp", reachable(listener).String())
 	if err != nil {
 		return tls.ConnectionState{}, err
