@@ -77,6 +77,9 @@ func (l loop) converge(ctx context.Context, g *goal) (result report.Result) {
 			g = fallback(&result)
 		}
 	}
+	if job := l.request.scheduled; job != nil && endsSchedule(result) {
+		result.Host.DropDue(*job)
+	}
 	l.out.Ending(result)
 	return result
 }

@@ -68,11 +68,8 @@ func try(ctx context.Context, l loop, dataDirs []string) (result report.Result) 
 	if result.Err == nil && !result.Host.Observed() {
 		result.Host, result.Err = observeAfterTry(ctx, l)
 	}
-	restartFailed := result.Run != nil && result.Run.Outcome != plan.Applied && len(result.Run.Restarts) > 0
-	needsPerson := result.NeedsPerson() && !errors.Is(result.Err, errUnobserved) // a failed look has cost no outage
 	next := policies.Tried(l.history.State, job, policies.Try{
-		Host: result.Host, WhyPending: result.Plan.WhyPending, Failure: failureOf(result),
-		Outage: needsPerson || restartFailed,
+		Host: result.Host, WhyPending: result.Plan.WhyPending, Failure: failureOf(result), Outage: endsSchedule(result),
 	})
 	err := l.history.SaveState(next)
 	if err == nil {
@@ -80,6 +77,13 @@ func try(ctx context.Context, l loop, dataDirs []string) (result report.Result) 
 	}
 	result.Err = errors.Join(result.Err, err)
 	return result
+}
+
+// endsSchedule reports whether a scheduled run has failed in such a way that the next window must not repeat it.
+func endsSchedule(result report.Result) bool {
+	restartFailed := result.Run != nil && result.Run.Outcome != plan.Applied && len(result.Run.Restarts) > 0
+	needsPerson := result.NeedsPerson() && !errors.Is(result.Err, errUnobserved) // a failed look has cost no outage
+	return result.Err != nil && (needsPerson || restartFailed)
 }
 
 // forJob is the request that was approved, under today's policy.

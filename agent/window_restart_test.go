@@ -97,3 +97,13 @@ func TestWhatWouldHoldAScheduledRestartBackIsAWarningAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailureThatEndsTheSchedulePromisesNoNextWindow(t *testing.T) {
+	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
+		h.run("restart", "--yes", "--force", "--pgdata", h.main.DataDir, "--detailed-exitcode").Want(3, "applied")
+		sleepUntil(2, 2, 0, 0)
+		failed := h.runWith(sim.Fault{Kind: sim.StopHangs}, "scheduled")
+		rig.Equal(t, "the exit code", failed.Code, 4)
+		rig.Equal(t, "naming a next window", strings.Contains(failed.Stdout, `"restart_due": "`), false)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pghuge/pghuge/actions"
 	"github.com/pghuge/pghuge/internal/finding"
@@ -173,6 +174,16 @@ func (t Timer) step(jobs []state.Scheduled) *actions.Schedule {
 		step.Summary = "set " + systemd.WindowTimer
 	}
 	return step
+}
+
+// DropDue takes back the next window that was promised to the servers of a job which has just failed.
+func (d *Decision) DropDue(job state.Scheduled) {
+	for i, c := range d.Clusters {
+		if job.Covers(c.DataDir) {
+			d.Clusters[i].Window = ""
+			d.Clusters[i].Due = time.Time{}
+		}
+	}
 }
 
 // showDue gives each restart that is pending and scheduled its time, and says what will make it happen.
