@@ -112,7 +112,7 @@ func activated(r plan.Restart) string {
 	case len(a.Settings) > 0:
 		return strings.Join(a.Settings, ", ")
 	case len(a.Files) > 0:
-		return "whatever had changed in " + strings.Join(a.Files, ", ") + " (no SQL login)"
+		return "whatever had changed in " + strings.Join(a.Files, ", ") + " (the settings could not be listed)"
 	}
 	return "no other setting"
 }

@@ -103,9 +103,13 @@ func (s *comparison) addUnknown(list *cluster.ChangeList) {
 	if s.blind == nil {
 		return
 	}
-	cause := "no SQL login"
-	fix := "For a list, let " + s.Owner.Name + " log in locally without a password."
-	if errors.Is(s.blind, errHidden) {
+	cause := "the server could not be asked"
+	fix := "For a list, run `pghuge plan` once the server answers."
+	switch {
+	case sql.IsDenied(s.blind):
+		cause = "no SQL login"
+		fix = "For a list, let " + s.Owner.Name + " log in locally without a password."
+	case errors.Is(s.blind, errHidden):
 		cause = "its SQL login may not read all of pg_settings"
 		fix = "For a list, grant pg_read_all_settings to that role, or name another with postgres.user in the policy."
 	}
