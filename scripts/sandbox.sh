@@ -68,8 +68,7 @@ if ((EUID != 0)); then
 	echo "$0: needs root, to resize the huge page pool" >&2
 	exit 1
 fi
-# Beside a compiler or an emulator, real servers go first: the tests time them, and others wait for the pool.
-enter=(nice -n -10 unshare --mount --ipc --net --pid --fork --kill-child --mount-proc)
+enter=(unshare --mount --ipc --net --pid --fork --kill-child --mount-proc)
 if [[ ${1-} == --without-pool ]]; then
 	exec "${enter[@]}" "$(realpath "$0")" --inside-without-pool "${@:2}"
 fi
