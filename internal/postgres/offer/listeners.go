@@ -46,7 +46,7 @@ func (l *look) seeListeners(ctx context.Context) {
 	for _, address := range listeners.Addresses() {
 		s := l.tryTLS(ctx, address)
 		l.see(cluster.TLSService, "", s)
-		if s.status != absent {
+		if s.status == given || s.status == gone {
 			return
 		}
 	}
