@@ -283,9 +283,6 @@ func Decide(f Facts, r Request) Decision {
 			return decideApply(f, r)
 		},
 		func(d Decision, s state.Scheduled, dataDir string) bool {
-			if s.Restart != "" {
-				return !d.Stops(dataDir)
-			}
 			c := d.clusterIn(dataDir)
 			if c == nil {
 				_, unseen := d.State.Managed(dataDir)

@@ -244,9 +244,6 @@ func Undo(f Facts, r Reversal) Decision {
 			return decideUndo(f, r)
 		},
 		func(d Decision, s state.Scheduled, dataDir string) bool {
-			if s.Restart != "" {
-				return !d.Stops(dataDir)
-			}
 			if s.Rollback {
 				return slices.Contains(d.State.Leaving, dataDir)
 			}

@@ -88,6 +88,9 @@ func schedule(
 		if job := state.JobFor(wanted, dir); job != nil {
 			return s.Approves(*job, dir)
 		}
+		if s.Restart != "" { // any stop settles a job of `pghuge restart`
+			return !d.Stops(dir)
+		}
 		return stays(d, s, dir)
 	})
 	added := state.KeepJobs(wanted, func(_ state.Scheduled, dir string) bool { return state.JobFor(jobs, dir) == nil })
