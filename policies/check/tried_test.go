@@ -49,3 +49,12 @@ func TestATryKeepsWhyItsRestartIsPending(t *testing.T) {
 		t.Errorf("the schedule is %+v, want it held for the backup", left.Scheduled)
 	}
 }
+
+func TestATryThatFailsWithoutAnOutageKeepsItsSchedule(t *testing.T) {
+	const failure = "the host cannot be observed"
+	job := state.Scheduled{DataDirs: []string{"/data"}}
+	left := policies.Tried(state.State{Scheduled: []state.Scheduled{job}}, job, policies.Try{Failure: failure}).Scheduled
+	if len(left) != 1 || left[0].Failed || left[0].Held != failure {
+		t.Errorf("the schedule is %+v", left)
+	}
+}
