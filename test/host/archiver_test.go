@@ -82,14 +82,15 @@ func TestASlowArchiveCommandEndsWhileTheServerStillServes(t *testing.T) {
 		rig.Await(t, "the dead rows are counted", func() bool { return c.SQL(deadRows) == "1000" })
 		pid, first := c.PID(), holdArchiver(t, c)
 		second := finishSegment(c)
+		wantRestarted := restarted(t, c)
 
 		whenProgressSays(t, "archive_command", func() {
 			rig.Equal(t, "the postmaster", c.PID(), pid)
 			c.SQL("insert into kept values (2)")
 			// This ends the command that runs. The next would stay half way, and keep a stop waiting.
 			rig.Write(t, archiveDir+"/"+first+".go", "")
-		}, "apply").Want(0, "applied").WantHas("stop-stalled", false)
-		c.WantHuge(true)
+		}, forced(c)...).Want(0, "applied").WantHas("stop-stalled", false)
+		wantRestarted()
 		wantCleanStart(t, c)
 		rig.Equal(t, "the dead rows", c.SQL(deadRows), "1000")
 		openArchiveGate(t)
@@ -127,7 +128,7 @@ func TestArchivingGoesOnWhenTheRunIsKilled(t *testing.T) {
 	pid, archiver := c.PID(), archiverPID(t, c)
 	holdArchiver(t, c)
 	run := runUntilProgressSays(t, "archive_command", forced(c)...)
-	_, _ = run.Process.Kill(), run.Wait()
+	run.Kill()
 	rig.Await(t, "the watchdog has ended", func() bool { return rig.Watchdogs(t) == nil })
 	openArchiveGate(t)
 	wantArchiverReplaced(t, c, archiver)
@@ -142,7 +143,8 @@ func TestAServerThatComesBackWithoutArchivingArchivesAllFirst(t *testing.T) {
 	c.SQL("insert into kept values (2)")
 	last := c.SQL("select pg_walfile_name(pg_current_wal_lsn())")
 	c.Set("archive_mode = off")
-	whenProgressSays(t, "archive_command", func() { openArchiveGate(t) }, "apply", "--accept", "archive_mode").Want(0, "applied")
+	whenProgressSays(t, "archive_command", func() { openArchiveGate(t) }, forced(c, "--accept", "archive_mode")...).
+		Want(0, "applied")
 	rig.Equal(t, "the size of the last file", rig.Sh(t, `stat -c %s "$1"`, archiveDir+"/"+last), "1048576")
 }
 
@@ -198,7 +200,7 @@ func TestAStandbyThatArchivesLetsItsCommandFinishToo(t *testing.T) {
 	whenProgressSays(t, "archive_command", func() {
 		rig.Equal(t, "the postmaster", standby.PID(), pid)
 		openArchiveGate(t)
-	}, "apply", "--pgdata", standby.DataDir).Want(0, "applied")
+	}, forced(standby)...).Want(0, "applied")
 	wantCleanStart(t, standby)
 	awaitRow(t, standby, "pg_stat_archiver where last_archived_wal >= '"+segment+"' and failed_count = 0")
 }

@@ -112,8 +112,9 @@ func TestAPauseThatDoesNotCompleteIsBounded(t *testing.T) {
 		c, p := pooled(t, major)
 		open, load := p.Session("shop", "begin; select count(*) from orders"), writers(t, p, "shop")
 		rig.Policy(t, "[pgbouncer]\ndrain_timeout = \"300ms\"")
-		apply(t).Want(0, "applied").WantFinding("warning", "drain-timeout", "300ms", "1 of its connections", "an error")
-		c.WantHuge(true)
+		wantRestarted := restarted(t, c)
+		forceRestart(t, c).Want(0, "applied").WantFinding("warning", "drain-timeout", "300ms", "1 of its connections", "an error")
+		wantRestarted()
 		rig.Equal(t, "the open transaction having failed", open.Exec(t.Context(), "commit").Close() != nil, true)
 		load.AwaitCommits()
 		rig.Must(t, load.Stop().FirstError)
@@ -145,7 +146,7 @@ func TestOnlyThisServersDatabasesAreHeldAndOtherPeoplesPausesStay(t *testing.T) 
 		names := []string{"shop", "named", "linked", odd, "elsewhere", "neighbour"}
 		loads := []*rig.Load{sending(t, "select", first, names...), sending(t, "select", second, names...)}
 
-		run, resume := stopsSlowly(t, c, "apply", "--yes", "--pgdata", c.DataDir)
+		run, resume := stopsSlowly(t, c, forced(c, "--yes")...)
 		// PgBouncer lists a database of the fallback entry that has no client only for a moment after it was named.
 		wantPaused := func(p *rig.PgBouncer, want string) {
 			t.Helper()
@@ -234,7 +235,7 @@ func TestClientsAreReleasedHoweverARunEnds(t *testing.T) {
 		commands("")
 		run, resume = stopsSlowly(t, c, "apply", "--yes")
 		p.AwaitWaiting()
-		_, _ = run.Process.Kill(), run.Wait()
+		run.Kill()
 		resume()
 		released("before after true")
 		c.WantHuge(true)
@@ -245,7 +246,7 @@ func TestClientsAreReleasedHoweverARunEnds(t *testing.T) {
 		run = rig.Command(t, nil, "rollback", "--yes")
 		rig.Must(t, run.Start())
 		p.AwaitWaiting()
-		_, _ = run.Process.Kill(), run.Wait()
+		run.Kill()
 		released("before after true")
 		rig.Must(t, open.Exec(t.Context(), "commit").Close())
 		rig.Equal(t, "the postmaster", c.PID(), pid)
@@ -254,7 +255,7 @@ func TestClientsAreReleasedHoweverARunEnds(t *testing.T) {
 		commands("")
 		run, resume = stopsSlowly(t, c, "rollback", "--yes")
 		rig.KillWatchdogs(t)
-		_, _ = run.Process.Kill(), run.Wait()
+		run.Kill()
 		resume()
 		wantCheck(t, 2).WantFinding("blocker", "clients-paused", "shop")
 		rollback(t).Want(0, "applied")
@@ -279,7 +280,7 @@ func TestClientsAreReleasedWhenTheServerIsReadyAndNotWhenItsLauncherIsDone(t *te
 	rig.Sh(t, "mount -t tmpfs programs /usr/local/sbin; install /run/pg_ctlcluster /usr/local/sbin")
 	t.Cleanup(func() { rig.Sh(t, "umount /usr/local/sbin") })
 
-	run := rig.Command(t, nil, "apply", "--yes")
+	run := rig.Command(t, nil, "restart", "--yes", "--force", "--cluster", major+"/main")
 	rig.Must(t, run.Start())
 	rig.Await(t, "the launcher lingers", func() bool { _, err := os.Stat(gate); return err == nil })
 	wantUnnoticed(t, p, load)

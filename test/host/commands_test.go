@@ -23,10 +23,10 @@ func TestBeforeAndAfterGetTheirWordsAsTheyAreAndTheClustersFacts(t *testing.T) {
 	logger := script(t, "log", "#!/bin/sh\nsleep 60 &\necho \"$#|$1|$2|$PGHUGE_DATA_DIR|$PGHUGE_PORT|$PGHUGE_ROLE|"+
 		"$(head -n 1 \"$PGHUGE_DATA_DIR/postmaster.pid\")|$PGHUGE_READY\" >>"+calls)
 	rig.Policy(t, fmt.Sprintf("[restart]\nbefore = [%q, '$(id) ; *', %q]\nafter = [%[1]q, '']", logger, rig.Secret))
-	_, text, _ := rig.Text(t, "plan")
+	_, text, _ := rig.Text(t, forced(c, "--dry-run")...)
 	wantText(t, text, "runs before the stop: "+logger, "runs after the start: "+logger)
 	old := c.PID()
-	wantNoSecret(t, apply(t).Want(0, "applied").WantHas("command-failed", false))
+	wantNoSecret(t, forceRestart(t, c).Want(0, "applied").WantHas("command-failed", false))
 	facts := fmt.Sprintf("%s|%d|primary", c.DataDir, c.Port)
 	rig.Equal(t, "the calls", rig.Read(t, calls),
 		fmt.Sprintf("2|$(id) ; *|%s|%s|%d|\n1|||%[2]s|%[4]d|true\n", rig.Secret, facts, old, c.PID()))

@@ -52,9 +52,9 @@ func TestNewConnectionsWaitForTheNewServer(t *testing.T) {
 	}
 
 	// On a host so slow that the outage outlasts the hold, clients are rightly refused. Then there is another restart.
-	for _, command := range []string{"apply", "rollback", "apply", "rollback"} {
+	for range 4 {
 		rig.Await(t, "PgBouncer serves", func() bool { return <-fromFar("127.0.0.1", pooler.Port, "shop") == nil })
-		run, resume := stopsSlowly(t, c, command, "--yes")
+		run, resume := stopsSlowly(t, c, forced(c, "--yes")...)
 		rig.Await(t, "PgBouncer has lost its connections", func() bool {
 			return rig.Sh(t, `ss --net "$1" --no-header --tcp state established state close-wait dport = "$2"`, far.Name, fmt.Sprint(c.Port)) == ""
 		})
@@ -98,25 +98,23 @@ func TestTheKernelLiftsTheHoldOfARunThatIsKilledOrFrozen(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			c := running(t, "listen_addresses = '127.0.0.1'")
-			run, resume := stopsSlowly(t, c, "apply", "--yes")
+			run, resume := stopsSlowly(t, c, forced(c, "--yes")...)
 			if fromHere.answers("127.0.0.1", c.Port, 50*time.Millisecond) {
 				// This test needs a hold to lift. Whether there always is one is for the test above to say.
 				resume()
 				t.Log("the first restart was not held:", run.Report().Stdout)
-				rollback(t).WantSuccess()
-				run, resume = stopsSlowly(t, c, "apply", "--yes")
+				run, resume = stopsSlowly(t, c, forced(c, "--yes")...)
 				fromHere.wantHeld(t, "127.0.0.1", c.Port)
 			}
 			rig.KillWatchdogs(t)
 			rig.Must(t, run.Process.Signal(signal))
 			fromHere.wantAnswer(t, "127.0.0.1", c.Port)
 
-			_ = run.Process.Kill() // it may have ended
-			_ = run.Wait()
+			run.Kill()
 			rig.Equal(t, "the rules that are left", rig.Ruleset(t), "")
 			resume()
-			apply(t).WantSuccess()
-			c.WantHuge(true)
+			restart(t).WantSuccess()
+			c.SQL("select")
 		})
 	}
 }

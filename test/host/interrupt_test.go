@@ -198,7 +198,7 @@ func TestSIGKILLAtAnyMomentIsRecoveredFrom(t *testing.T) {
 			run := rig.Command(t, nil, command, "--yes")
 			rig.Must(t, run.Start())
 			time.Sleep(length[command] * time.Duration(moment+2) / (moments + 2))
-			_, _ = run.Process.Kill(), run.Wait()
+			run.Kill()
 
 			if moment%2 == 0 {
 				apply(t).WantSuccess()

@@ -143,7 +143,7 @@ func TestRepmgrdIsPausedForARestartAndAlwaysUnpaused(t *testing.T) {
 	// The standby has restarted just before, and its repmgrd must see the pause all the same.
 	run, resume = stopsSlowly(t, primary, "rollback", "--yes", "--all")
 	awaitHeldBack(2)
-	_, _ = run.Process.Kill(), run.Wait()
+	run.Kill()
 	resume()
 	rig.Await(t, "no watchdog is left", func() bool { return rig.Watchdogs(t) == nil })
 	rig.Equal(t, "the pauses after the watchdog", paused(), "ff")

@@ -168,7 +168,6 @@ func TestAStandbyAndAnArchiveThatDoNotComeBackAreLosses(t *testing.T) {
 	wantReplicates(t, primary, standby)
 	primary.SQL("select pg_switch_wal()")
 	rig.Await(t, "a file is archived", func() bool { return primary.SQL("select archived_count > 0 from pg_stat_archiver") == "t" })
-	only := "--pgdata=" + primary.DataDir
 
 	// A client that only stores WAL, and ends with its connection, is no standby.
 	receiver := primary.Command("pg_receivewal", "--no-loop", "-D", "/var/lib/postgresql")
@@ -184,12 +183,12 @@ func TestAStandbyAndAnArchiveThatDoNotComeBackAreLosses(t *testing.T) {
 		})
 	}
 	caughtUp()
-	apply(t, only).Want(0, "applied").WantHas("service-lost", false)
+	forceRestart(t, primary).Want(0, "applied").WantHas("service-lost", false)
 	rig.Equal(t, "the standbys at its end", primary.SQL("select count(*) from pg_stat_replication"), "1")
 
 	caughtUp()
 	duringRestart(t, fmt.Sprintf("rm %s; runuser -u postgres -- %s/pg_ctl stop -D %s", archiver, standby.BinDir, standby.DataDir))
-	rollback(t, only).Want(4, "needs_attention").WantError("service-lost").
+	forceRestart(t, primary).Want(4, "needs_attention").WantError("service-lost").
 		WantFinding("blocker", "service-lost", `standby "walreceiver"`).
 		WantFinding("blocker", "service-lost", "commit", "synchronous_standby_names").
 		WantFinding("blocker", "service-lost", "archiving", "exit code 127")
@@ -290,13 +289,12 @@ func TestTheWatchdogsStartIsHeldToWhatTheKilledRunNoted(t *testing.T) {
 
 	rig.Policy(t, "[restart]\ntimeout = '6s'")
 	resume := subscriber.HangStop()
-	run := rig.Command(t, nil, "apply", "--yes", "--pgdata", subscriber.DataDir)
+	run := rig.Command(t, nil, forced(subscriber, "--yes")...)
 	rig.Must(t, run.Start())
 	rig.Await(t, "the stop has begun", func() bool {
 		return strings.Contains(rig.Read(t, subscriber.DataDir+"/postmaster.pid"), "stopping")
 	})
-	rig.Must(t, run.Process.Kill())
-	_ = run.Wait()
+	run.Kill()
 	publisher.Stop("fast")
 	resume()
 	rig.Await(t, "the watchdog has ended", func() bool { return rig.Watchdogs(t) == nil })

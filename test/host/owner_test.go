@@ -63,15 +63,16 @@ func TestTheWatchdogEndsTheOutageOfARunThatIsSuspended(t *testing.T) {
 func TestARunThatIsSuspendedBeforeTheStopHoldsNobodyAndTriesAgain(t *testing.T) {
 	c := running(t)
 	pid := c.PID()
+	wantRestarted := restarted(t, c)
 	logCalls(t, "[ -e "+callLog+".once ] || { touch "+callLog+".once; sleep 600; }")
-	run := runUntilProgressSays(t, "restart.before", "apply")
+	run := runUntilProgressSays(t, "restart.before", forced(c)...)
 	rig.Must(t, run.Process.Signal(syscall.SIGSTOP))
 	awaitWatchdogsEnd(t)
 	rig.Equal(t, "the calls and the postmaster", fmt.Sprint(calls(t), c.PID()), fmt.Sprint("before after", pid))
 	rig.Must(t, run.Process.Signal(syscall.SIGCONT))
 	run.Report().Want(0, "applied")
 	rig.Equal(t, "the calls", calls(t), "before after before after")
-	c.WantHuge(true)
+	wantRestarted()
 }
 
 func TestOutputThatNobodyReadsKeepsNoServerDown(t *testing.T) {
@@ -107,7 +108,7 @@ func TestAServerIsStartedAndReleasedThoughTheJournalsDiskIsFull(t *testing.T) {
 			if by == "the next run" {
 				rig.KillWatchdogs(t)
 			}
-			_, _ = run.Process.Kill(), run.Wait()
+			run.Kill()
 			resume()
 			if by == "the next run" {
 				rig.Equal(t, "a rollback without a journal succeeding", rollback(t).Code == 0, false)
@@ -125,20 +126,20 @@ func TestWithoutAWatchdogTheRestartIsLeftPending(t *testing.T) {
 	pid, dir := c.PID(), t.TempDir()
 	rig.Sh(t, `cp "$(command -v pghuge)" "$1"`, dir)
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	whileWaiting(t, "apply", "a session has started a backup", func() {
+	whenProgressSays(t, "waiting: a session has started a backup", func() {
 		rig.Must(t, os.Chmod(dir+"/pghuge", 0o644))
 		finish()
-	}).Want(3, "applied").WantFinding("warning", "restart-owed", "watchdog could not be started")
+	}, forced(c)...).Want(3, "unchanged").WantFinding("warning", "restart-owed", "watchdog could not be started")
 	rig.Equal(t, "the postmaster", c.PID(), pid)
 }
 
 func TestWhatRestartBeforeHasLeftRunningEndsBeforeRestartAfter(t *testing.T) {
-	running(t)
+	c := running(t)
 	// One child has a session of its own, and the other has dropped its environment.
 	logCalls(t, "setsid sleep 601 & env -i sleep 602 & sleep 603; echo drain >>"+callLog)
-	run := runUntilProgressSays(t, "restart.before", "apply")
+	run := runUntilProgressSays(t, "restart.before", forced(c)...)
 	rig.Equal(t, "the children", rig.Sh(t, "pgrep -cf '^sleep 60[123]$'"), "3")
-	_, _ = run.Process.Kill(), run.Wait()
+	run.Kill()
 	rig.Await(t, "restart.after has run", func() bool { return calls(t) == "before after" })
 	rig.Equal(t, "the children that are left", rig.Sh(t, "pgrep -cf '^sleep 60[123]$' || true"), "0")
 }
@@ -151,14 +152,14 @@ func TestClientsAreNotHeldAgainAndAgain(t *testing.T) {
 	p.Session("shop", "begin; select count(*) from orders") // a report, for which each pause waits in vain
 	backup := connect(t, c, "select")
 	rig.Policy(t, "[restart]\ntimeout = \"6s\"\n[pgbouncer]\ndrain_timeout = \"2s\"")
-	run := rig.Command(t, nil, "apply", "--yes", "--detailed-exitcode")
+	run := rig.Command(t, nil, forced(c, "--yes", "--detailed-exitcode")...)
 	rig.Must(t, run.Start())
 	rig.Await(t, "the clients are held", func() bool { return p.Paused() != "" })
 	backup.run(start)
 	rig.Await(t, "they are released", func() bool { return p.Paused() == "" })
 	backup.run(stop)
 
-	run.Report().Want(3, "applied").WantFinding("warning", "hold-abandoned", "released without a restart", "backup")
+	run.Report().Want(3, "unchanged").WantFinding("warning", "hold-abandoned", "released without a restart", "backup")
 	rig.Equal(t, "the postmaster", c.PID(), pid)
 	rig.Equal(t, "the pauses", strings.Count(rig.Read(t, p.Dir+"/log"), "PAUSE"), 1)
 	_, record, _ := rig.Text(t, "history", "1")

@@ -84,7 +84,7 @@ func TestWritersBehindPgBouncerAreHeldUntilTheNewLeaderTakesWrites(t *testing.T)
 	})
 
 	load := writers(t, pooler, "shop")
-	report := apply(t, "--cluster", "test/a", "--patroni-leader", "switchover").Want(0, "applied").WantHas("clients-not-held", false)
+	report := forceRestart(t, leader.Cluster, "--patroni-leader", "switchover").Want(0, "applied").WantHas("clients-not-held", false)
 	commits := wantUnnoticed(t, pooler, load)
 	rig.Equal(t, "the rows on the new leader", replica.SQL("select count(*) from orders"), fmt.Sprint(commits))
 	wantOutageCovers(t, report, time.Unix(0, parse.Int(strings.TrimSpace(rig.Read(t, home+"/promoted")))))

@@ -62,7 +62,7 @@ func TestAStandbyIsWokenAndItsCommitsWaitIsCounted(t *testing.T) {
 	t.Log("an edit that the standby has not read stays unread")
 	standby.Set("work_mem = 77MB", "wal_receiver_create_temp_slot = on")
 	standby.Write("pg_hba.conf", "local all all reject\n")
-	apply(t, "--pgdata", primary.DataDir).Want(0, "applied")
+	forceRestart(t, primary).Want(0, "applied")
 	load.AwaitCommits()
 	rig.Equal(t, "the standby's work_mem", standby.SQL("show work_mem"), "4MB")
 	rig.Equal(t, "its slots", primary.SQL("select count(*) from pg_replication_slots"), "0")
@@ -71,7 +71,7 @@ func TestAStandbyIsWokenAndItsCommitsWaitIsCounted(t *testing.T) {
 	t.Log("the outage lasts for as long as the standby stays away")
 	startup := standby.SQL("select pid from pg_stat_activity where backend_type = 'startup'")
 	thaw := freezeUntilThawed(t, int(parse.Int(startup)))
-	run := rig.Command(t, nil, "rollback", "--yes")
+	run := rig.Command(t, nil, forced(primary, "--yes")...)
 	old := primary.PID()
 	rig.Must(t, run.Start())
 	rig.Await(t, "a commit on the new server waits", func() bool {
@@ -92,7 +92,7 @@ func TestTheOldestStandbyIsWokenWithoutALogin(t *testing.T) {
 	standby.Write("pg_hba.conf", "local all all reject\n")
 	standby.Restart()
 	awaitRow(t, primary, "pg_stat_replication where sync_state = 'sync'")
-	apply(t, "--pgdata", primary.DataDir).Want(0, "applied")
+	forceRestart(t, primary).Want(0, "applied")
 	awaitRow(t, primary, "pg_stat_replication where sync_state = 'sync'")
 }
 
@@ -141,7 +141,7 @@ func TestAStandbyRestartsFromANewCheckpointOfItsPrimary(t *testing.T) {
 
 	t.Log("on this host")
 	end := write()
-	report := apply(t, "--pgdata", standby.DataDir).Want(0, "applied").WantFinding("info", "standby", "MiB of WAL to replay")
+	report := forceRestart(t, standby).Want(0, "applied").WantFinding("info", "standby", "MiB of WAL to replay")
 	rig.Equal(t, "the start having skipped that WAL", startedBehind(end), "t")
 	streamed := primary.SQL("select (extract(epoch from backend_start) * 1e6)::bigint from pg_stat_replication")
 	wantOutageCovers(t, report, time.UnixMicro(parse.Int(streamed)))
@@ -151,13 +151,13 @@ func TestAStandbyRestartsFromANewCheckpointOfItsPrimary(t *testing.T) {
 		relay(t, primary), rig.Secret))
 	standby.Restart()
 	end = write()
-	wantNoSecret(t, rollback(t).Want(0, "applied"))
+	wantNoSecret(t, forceRestart(t, standby).Want(0, "applied"))
 	rig.Equal(t, "the start having skipped that WAL", startedBehind(end), "f")
 	rig.Equal(t, "an error on the primary", strings.Contains(rig.Read(t, primary.Log), "ERROR"), false)
 
 	t.Log("elsewhere, with one that may")
 	primary.SQL("grant pg_checkpoint to copier")
 	end = write()
-	wantNoSecret(t, apply(t, "--pgdata", standby.DataDir).Want(0, "applied"))
+	wantNoSecret(t, forceRestart(t, standby).Want(0, "applied"))
 	rig.Equal(t, "the start having skipped that WAL", startedBehind(end), "t")
 }

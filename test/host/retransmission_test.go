@@ -12,7 +12,7 @@ import (
 func TestTheOutageLastsUntilAHeldClientSendsItsSYNAgain(t *testing.T) {
 	rig.Real(t)
 	c := rig.NewCluster(t, "listen_addresses = '127.0.0.1'").Start()
-	run, resume := stopsSlowly(t, c, "apply", "--yes")
+	run, resume := stopsSlowly(t, c, forced(c, "--yes")...)
 	result := request(t, func(ctx context.Context) (*pgconn.PgConn, error) {
 		return rig.Connect(ctx, "127.0.0.1", c.Port, "postgres")
 	})

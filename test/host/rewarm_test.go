@@ -89,7 +89,7 @@ func TestAFullCacheComesBackAndNothingIsLeftOrRun(t *testing.T) {
 		}
 		then, before := inventory(), cached(t, c, "true")
 
-		cost := apply(t).Want(0, "applied").WantHas("not-rewarmed", false).Restarts[0]
+		cost := forceRestart(t, c).Want(0, "applied").WantHas("not-rewarmed", false).Restarts[0]
 		wantBack(t, c, before)
 		rig.Equal(t, "the blocks noted", cost.BlocksNoted, 8192)
 		rig.Equal(t, "95% being reported as re-warmed", cost.BlocksRewarmed > 7782 && cost.BlocksRewarmed <= 8192, true)
@@ -98,7 +98,7 @@ func TestAFullCacheComesBackAndNothingIsLeftOrRun(t *testing.T) {
 		t.Log("an event trigger that fires for replicas too")
 		sqlIn(t, c, "dbname=theirs options='-c role=none -c statement_timeout=0 -c default_transaction_read_only=off'",
 			"alter event trigger on_ddl enable always")
-		rollback(t).Want(0, "applied").WantHas("not-rewarmed", major < 17)
+		forceRestart(t, c).Want(0, "applied").WantHas("not-rewarmed", major < 17)
 		rig.Sh(t, `test ! -e "$1"`, ran)
 	})
 }
@@ -143,7 +143,7 @@ func TestWhatKeepsACacheFromBeingRewarmedIsOneFindingWithAWayOut(t *testing.T) {
 		t.Log("no contrib package")
 		extensions := c.SQL("select setting from pg_config where name = 'SHAREDIR'") + "/extension"
 		rig.Sh(t, `mount -t tmpfs empty "$1"`, extensions)
-		report := apply(t)
+		report := forceRestart(t, c)
 		rig.Sh(t, `umount "$1"`, extensions)
 		wantOne(report, "contrib")
 
@@ -151,35 +151,34 @@ func TestWhatKeepsACacheFromBeingRewarmedIsOneFindingWithAWayOut(t *testing.T) {
 		c.SQL("alter system set shared_preload_libraries = pg_prewarm")
 		c.Restart()
 		rig.Await(t, "autoprewarm runs", func() bool { return rig.Sh(t, "pgrep -f '^postgres: autoprewarm [lm]' || true") != "" })
-		wantOne(rollback(t), "left to autoprewarm")
+		wantOne(forceRestart(t, c), "left to autoprewarm")
 		c.SQL("alter system reset shared_preload_libraries")
 		c.Restart()
 
 		t.Log("no login")
 		c.Write("pg_hba.conf", "local all all reject\n")
 		rig.Must(t, c.Run("pg_ctl", "reload"))
-		wantOne(apply(t), "superuser", "shared_preload_libraries")
+		wantOne(forceRestart(t, c), "superuser", "shared_preload_libraries")
 	})
 }
 
 func TestAStandbyIsRewarmedWhereTheExtensionsAreInstalled(t *testing.T) {
 	onOldestAndNewest(t, func(t *testing.T, major int) {
 		primary, standby := replicated(t, major)
-		only := "--pgdata=" + standby.DataDir
-		report := apply(t, only).Want(0, "applied").WantFinding("info", "not-rewarmed", "standby", "create the extensions")
+		report := forceRestart(t, standby).Want(0, "applied").WantFinding("info", "not-rewarmed", "standby", "create the extensions")
 		rig.Equal(t, "the findings", strings.Count(report.Stdout, `"not-rewarmed"`), 1)
 
 		primary.SQL("create extension pg_buffercache; create schema \"Tools\"; create extension pg_prewarm schema \"Tools\"")
 		primary.SQL(table("a", 500))
 		wantReplicates(t, primary, standby)
 		before := cached(t, standby, blocksOf(t, primary, "postgres", "a"))
-		rollback(t, only).Want(0, "applied")
+		forceRestart(t, standby).Want(0, "applied")
 		wantBack(t, standby, before)
 
 		t.Log("the owner of the schema could swap the function")
 		primary.SQL(`create role mallory; alter schema "Tools" owner to mallory`)
 		wantReplicates(t, primary, standby)
-		report = apply(t, only).Want(0, "applied").WantFinding("info", "not-rewarmed", "a schema that a superuser owns")
+		report = forceRestart(t, standby).Want(0, "applied").WantFinding("info", "not-rewarmed", "a schema that a superuser owns")
 		rig.Equal(t, "the blocks re-warmed", report.Restarts[0].BlocksRewarmed, 0)
 	})
 }

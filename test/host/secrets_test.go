@@ -149,7 +149,7 @@ func TestAPrintedEditLendsRootsRightsToNoLinkOfTheOwners(t *testing.T) {
 	fix := apply(t, "--pgdata", c.DataDir).Fix("memory-share")
 	fix.Says("in " + c.DataDir + "/link.conf:1, then")
 	for _, command := range fix.Commands() {
-		rig.Sh(t, `script -qec "$1" /dev/null <<<y || true`, rig.WithSudo(command))
+		t.Log(typeAtTerminal(t, rig.WithSudo(command))) // the owner may not write there
 	}
 	rig.Equal(t, "root's file", rig.Read(t, rootsFile), tooMuch)
 

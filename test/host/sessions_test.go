@@ -256,7 +256,7 @@ func TestAnApplicationWithAPoolHasAtMostOneErrorForEachConnectionAndIsInTheRecor
 	directSession(t, c, "/run/postgresql", "forgotten", "begin; select count(*) from orders")
 	app := startPooledApplication(t, c, workers)
 
-	report := apply(t).Want(0, "applied").WantHas("clients-cut", false)
+	report := forceRestart(t, c).Want(0, "applied").WantHas("clients-cut", false)
 	app.awaitCommits(t)
 	app.stop()
 	t.Logf("%d commits, %d errors, %d of them inside a transaction", app.commits.Load(), app.errors.Load(), app.inside.Load())

@@ -99,8 +99,7 @@ func TestCheckBesideARunSaysSoAndIsNotCritical(t *testing.T) {
 			rig.Must(t, run.Start())
 			stall.Await()
 			wantInProgress(t)
-			rig.Must(t, run.Process.Kill())
-			_ = run.Wait()
+			run.Kill()
 			stall.Fail()
 			wantCheck(t, 2).WantHas("run-in-progress", false)
 		}

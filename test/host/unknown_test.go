@@ -102,7 +102,7 @@ func TestAServerThatItsOperatorStopsWhilePghugeWaitsStaysStopped(t *testing.T) {
 func TestALaterRunStartsNoServerThatPghugeHasNotStopped(t *testing.T) {
 	kill := func(t *testing.T, run *rig.Run) {
 		rig.KillWatchdogs(t)
-		_, _ = run.Process.Kill(), run.Wait()
+		run.Kill()
 	}
 	for name, breakOff := range map[string]func(t *testing.T, c *rig.Cluster){
 		"killed while it waited": func(t *testing.T, c *rig.Cluster) {

@@ -2,7 +2,9 @@ package host
 
 import (
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,8 +33,24 @@ func wantWell(t *testing.T, clusters ...*rig.Cluster) {
 func paste(t *testing.T, fix rig.Fix) {
 	t.Helper()
 	for _, command := range fix.Commands() {
-		rig.Sh(t, `script -qec "$1" /dev/null <<<y`, rig.WithSudo(command))
+		rig.Must(t, typeAtTerminal(t, rig.WithSudo(command)))
 	}
+}
+
+// typeAtTerminal runs a command with a yes typed ahead. Its input stays open, since at the end of that, script gives
+// the command two seconds to read it.
+func typeAtTerminal(t *testing.T, command string) error {
+	t.Helper()
+	script := exec.Command("script", "--quiet", "--return", "--command", command, "/dev/null")
+	script.Dir = "/"
+	keys, err := script.StdinPipe()
+	rig.Must(t, err)
+	_, err = io.WriteString(keys, "y\n")
+	rig.Must(t, err)
+	if screen, err := script.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", command, err, screen)
+	}
+	return nil
 }
 
 func TestTheFixesOfSettingsLeadOut(t *testing.T) {

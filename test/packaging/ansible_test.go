@@ -111,7 +111,7 @@ func sandboxed(t *testing.T) *Controller {
 		rig.Lacks(t, "root")
 	}
 	c := NewController(t, "[postgresql]\nhere ansible_connection=local ansible_become=false\n")
-	c.Wrapper = []string{rig.Repo() + "/scripts/sandbox.sh"}
+	c.Wrapper = []string{rig.Repo() + "/scripts/sandbox.sh", "--without-pool"}
 	return c
 }
 

@@ -46,7 +46,7 @@ ansible_connection=local
 ansible_become=false
 `, closedPort(t), binary, dir))
 	const ours = `find /etc /run /var/lib /var/log -maxdepth 2 -name '*pghuge*' -printf 'left behind: %p\n'`
-	c.Wrapper = []string{rig.Repo() + "/scripts/sandbox.sh", "sh", "-c", `"$@" && ` + ours, "sh"}
+	c.Wrapper = []string{rig.Repo() + "/scripts/sandbox.sh", "--without-pool", "sh", "-c", `"$@" && ` + ours, "sh"}
 
 	out := c.Play("pghuge.postgresql.survey", "--check", "-e", "pghuge_controller_executable="+binary).WantChanged(0).
 		WantText("5 hosts, 2 clusters", "2 no status, 2 low risk, 2 no cluster", "old 15/main ", "old {{ 6 * 7 }} ",

@@ -76,6 +76,12 @@ func (r *Run) Report() Report {
 	return ParseReport(r.t, r.ProcessState.ExitCode(), r.stdout.String(), r.stderr.String())
 }
 
+// Kill ends the run with SIGKILL, unless it has ended, and waits until it is gone.
+func (r *Run) Kill() {
+	_ = r.Process.Kill()
+	_ = r.Wait()
+}
+
 // Pghuge runs the built binary with --json.
 func Pghuge(t testing.TB, args ...string) Report {
 	t.Helper()
