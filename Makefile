@@ -103,11 +103,15 @@ endif
 test-long: test-tools
 	$(GO_TEST) -timeout 60m -run '$(LONG_TESTS)' $(LONG_PACKAGES)
 
-# Without the tests that use real servers, which mostly wait for other processes,
-# and without the fault sweep and the test of a 64MB file, which take the detector many minutes.
+# These packages start no goroutine and their tests none, so the detector would spend minutes and could find nothing.
+SEQUENTIAL_PACKAGES := /(bootloader|config|finding|pgconf|pgcontrol|stored)$$
+# The fault sweeps and the test of a 64MB file would take it many minutes too.
+SLOW_UNDER_RACE := ^Test(ARealServerIsRecoveredFromACrashAtEveryWrite|EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$
+
+# Without the tests that use real servers, which mostly wait for other processes.
 test-race:
 	scripts/setup.sh race
-	CGO_ENABLED=1 go test $(TEST_FLAGS) -race -timeout 30m -skip '^Test(ARealServerIsRecoveredFromACrashAtEveryWrite|EveryFaultAtEveryWriteIsRecoveredFrom|AHugeFileIsRefused)$$' $$(go list ./... | grep -v '/test/')
+	CGO_ENABLED=1 go test $(TEST_FLAGS) -race -timeout 30m -skip '$(SLOW_UNDER_RACE)' $$(go list ./... | grep -vE '/test/|$(SEQUENTIAL_PACKAGES)')
 
 test-packages:
 	scripts/setup-packages.sh
