@@ -99,11 +99,53 @@ func TestWhatWouldHoldAScheduledRestartBackIsAWarningAtOnce(t *testing.T) {
 }
 
 func TestAFailureThatEndsTheSchedulePromisesNoNextWindow(t *testing.T) {
-	onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
-		h.run("restart", "--yes", "--force", "--pgdata", h.main.DataDir, "--detailed-exitcode").Want(3, "applied")
-		sleepUntil(2, 2, 0, 0)
-		failed := h.runWith(sim.Fault{Kind: sim.StopHangs}, "scheduled")
-		rig.Equal(t, "the exit code", failed.Code, 4)
-		rig.Equal(t, "naming a next window", strings.Contains(failed.Stdout, `"restart_due": "`), false)
-	})
+	for _, test := range []struct {
+		command string
+		fault   sim.FaultKind
+		code    int
+	}{{"restart", sim.StopHangs, 4}, {"apply", sim.StopHangs, 4}, {"apply", sim.StartFails, 1}} {
+		spec := clockedHost(sim.DebianUnit)
+		spec.RAM = 1024
+		spec.Used = 433 // the pool grows only after the stop, so a failure leaves the restart pending
+		onWindowHost(t, spec, func(h *windowHost) {
+			h.SetPolicy("discovery.owners = '" + h.Owner + "'\nrestart.window = '" + sunday + "'\nrestart.timeout = '5s'\n")
+			h.main.Set("shared_buffers", "47MB")
+			h.run(test.command, "--yes").WantFinding("warning", "restart-owed", "It is due on")
+			sleepUntil(2, 2, 0, 0)
+			failed := h.runWith(sim.Fault{Kind: test.fault}, "scheduled")
+			rig.Equal(t, "the exit code", failed.Code, test.code)
+			for _, promise := range []string{`"restart_due": "`, "is due on"} {
+				if strings.Contains(failed.Stdout, promise) {
+					t.Errorf("after a %s in the %s, it says %s:\n%s", test.fault, test.command, promise, failed.Stdout)
+				}
+			}
+		})
+	}
+}
+
+func TestAScheduledRunThatCannotObserveTheHostKeepsItsSchedule(t *testing.T) {
+	for command, approve := range map[string]func(h *windowHost){
+		"apply":   func(h *windowHost) { h.run("apply", "--yes") },
+		"restart": func(h *windowHost) { h.run("restart", "--yes", "--force", "--pgdata", h.main.DataDir) },
+		"rollback": func(h *windowHost) {
+			h.run("apply", "--yes", "--window", "any")
+			h.run("rollback", "--yes")
+		},
+	} {
+		t.Run(command, func(t *testing.T) {
+			onWindowHost(t, clockedHost(sim.DebianUnit), func(h *windowHost) {
+				approve(h)
+				stops := h.stops
+				meminfo := h.Read("/proc/meminfo")
+				h.Remove("/proc/meminfo")
+				h.tick(2, 2, 0).WantError("failed", "meminfo")
+				h.want(stops, true)
+
+				h.Write("/proc/meminfo", meminfo)
+				h.run("check").WantFinding("warning", "restart-held", "meminfo")
+				h.tick(2, 2, 15).Want(0, "applied")
+				h.want(stops+1, false)
+			})
+		})
+	}
 }
