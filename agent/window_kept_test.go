@@ -94,10 +94,7 @@ func TestAHeldOrFailedRestartIsApprovedAgainForItsWindow(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			spec := clockedHost(sim.DebianUnit)
-			spec.RAM = 1024
-			spec.Used = 433 // the pool grows only after the stop, so a failure leaves the server on small pages
-			onFlagHost(t, spec, func(h *windowHost) {
+			onFlagHost(t, crampedHost(), func(h *windowHost) {
 				h.run("apply", "--yes", "--window", sunday)
 				sleepUntil(2, 2, 0, 0)
 				try(h)

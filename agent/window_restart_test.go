@@ -104,13 +104,11 @@ func TestAFailureThatEndsTheSchedulePromisesNoNextWindow(t *testing.T) {
 		fault   sim.FaultKind
 		code    int
 	}{{"restart", sim.StopHangs, 4}, {"apply", sim.StopHangs, 4}, {"apply", sim.StartFails, 1}} {
-		spec := clockedHost(sim.DebianUnit)
-		spec.RAM = 1024
-		spec.Used = 433 // the pool grows only after the stop, so a failure leaves the restart pending
-		onWindowHost(t, spec, func(h *windowHost) {
+		onWindowHost(t, crampedHost(), func(h *windowHost) {
 			h.SetPolicy("discovery.owners = '" + h.Owner + "'\nrestart.window = '" + sunday + "'\nrestart.timeout = '5s'\n")
 			h.main.Set("shared_buffers", "47MB")
-			h.run(test.command, "--yes").WantFinding("warning", "restart-owed", "It is due on")
+			h.run(test.command, "--yes", "--detailed-exitcode").Want(3, "applied").
+				WantFinding("warning", "restart-owed", "It is due on")
 			sleepUntil(2, 2, 0, 0)
 			failed := h.runWith(sim.Fault{Kind: test.fault}, "scheduled")
 			rig.Equal(t, "the exit code", failed.Code, test.code)

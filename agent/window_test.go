@@ -48,6 +48,14 @@ func clockedHost(launchers ...sim.Launcher) sim.Spec {
 	return spec
 }
 
+// crampedHost can grow its pool only after the stop, so a failure leaves the server on small pages.
+func crampedHost() sim.Spec {
+	spec := clockedHost(sim.DebianUnit)
+	spec.RAM = 1024
+	spec.Used = 433
+	return spec
+}
+
 func (h *windowHost) runWith(fault sim.Fault, args ...string) rig.Report {
 	h.t.Helper()
 	p := h.Pghuge(fault, append(args, "--json")...)

@@ -122,7 +122,7 @@ func TestTheNextRunClearsAwayAKilledBench(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBenchRig(t)
 			run, segment := b.underWay()
-			run.Kill() // it was killed
+			run.Kill()
 			rig.Await(t, "the server has died with it", func() bool { return b.processes() == 0 })
 			rig.Equal(t, "the pool having stayed large", rig.Pool(t) > idlePages, true)
 			rig.Pghuge(t, next...)

@@ -76,10 +76,11 @@ func (r *Run) Report() Report {
 	return ParseReport(r.t, r.ProcessState.ExitCode(), r.stdout.String(), r.stderr.String())
 }
 
-// Kill ends the run with SIGKILL, unless it has ended, and waits until it is gone.
+// Kill ends the run with SIGKILL, and waits until it is gone. One that has ended by itself is no error.
 func (r *Run) Kill() {
-	_ = r.Process.Kill()
-	_ = r.Wait()
+	r.t.Helper()
+	Must(r.t, r.Process.Kill())
+	_ = r.Wait() // it reports the signal
 }
 
 // Pghuge runs the built binary with --json.
